@@ -1,0 +1,93 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/maphash"
+	"net/netip"
+	"slices"
+)
+
+// Key says who is counted under which rule. Its parts may be secret or huge,
+// so it reveals only digests of them.
+//
+// A Key is built in place with Start and the Add methods, reusing its buffer:
+// a copy is valid only until the original's next Start.
+type Key struct {
+	rule string
+	// The rule's name, a zero byte, then each part behind a tag. The text form
+	// is a digest of these bytes, so they are part of every stored format.
+	encoded []byte
+}
+
+const (
+	tagIPv4 = '4' // 4 bytes of address, 1 of prefix length
+	tagIPv6 = '6' // 16 bytes of address, 1 of prefix length
+	tagText = 't' // a uvarint length, then the text
+)
+
+// Start empties k and makes it a key of the named rule.
+func (k *Key) Start(rule string) {
+	k.rule = rule
+	k.encoded = append(append(k.encoded[:0], rule...), 0)
+}
+
+// AddNetwork appends a client's network, which no text can collide with.
+func (k *Key) AddNetwork(network netip.Prefix) {
+	if addr := network.Addr(); addr.Is4() {
+		b := addr.As4()
+		k.encoded = append(k.encoded, tagIPv4, b[0], b[1], b[2], b[3], byte(network.Bits()))
+	} else {
+		b := addr.As16()
+		k.encoded = append(append(append(k.encoded, tagIPv6), b[:]...), byte(network.Bits()))
+	}
+}
+
+// AddText appends any other part.
+func (k *Key) AddText(text string) { k.encoded = appendText(k.encoded, text) }
+
+// AddBytes is AddText for bytes.
+func (k *Key) AddBytes(text []byte) { k.encoded = appendText(k.encoded, text) }
+
+func appendText[T string | []byte](dst []byte, text T) []byte {
+	return append(binary.AppendUvarint(append(dst, tagText), uint64(len(text))), text...)
+}
+
+// Rule returns the name of the rule that k belongs to.
+func (k Key) Rule() string { return k.rule }
+
+// Clone returns a copy with a buffer of its own.
+func (k Key) Clone() Key { return Key{k.rule, slices.Clone(k.encoded)} }
+
+// Hash returns a fast digest of the rule and the parts, for use in one process.
+func (k *Key) Hash(seed maphash.Seed) uint64 { return maphash.Bytes(seed, k.encoded) }
+
+// String names k within its rule, the same in every process and release.
+// A key that is only a network reads "203.0.113.7" or "2001:db8::/64"; any
+// other is 32 hexadecimal digits of its SHA-256.
+func (k Key) String() string { return string(k.AppendString(nil)) }
+
+// AppendString appends what String returns.
+func (k Key) AppendString(dst []byte) []byte {
+	network, ok := k.network()
+	switch {
+	case !ok:
+		sum := sha256.Sum256(k.encoded)
+		return hex.AppendEncode(dst, sum[:16])
+	case network.IsSingleIP():
+		return network.Addr().AppendTo(dst)
+	default:
+		return network.AppendTo(dst)
+	}
+}
+
+// network returns k's only part, if that is a network.
+func (k Key) network() (netip.Prefix, bool) {
+	parts := k.encoded[min(len(k.rule)+1, len(k.encoded)):]
+	if len(parts) == 6 && parts[0] == tagIPv4 || len(parts) == 18 && parts[0] == tagIPv6 {
+		addr, _ := netip.AddrFromSlice(parts[1 : len(parts)-1])
+		return netip.PrefixFrom(addr, int(parts[len(parts)-1])), true
+	}
+	return netip.Prefix{}, false
+}

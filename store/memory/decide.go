@@ -1,0 +1,116 @@
+package memory
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// Decide implements [store.Store]. It never fails.
+func (s *Store) Decide(_ context.Context, q *store.Query) error {
+	now := s.now()
+	if now < s.restoredUntil.Load() {
+		s.claimRestored(q, now)
+	}
+	var keyRoom [8]fingerprint
+	var lockRoom [8]int
+	keys, locks := keyRoom[:0], lockRoom[:0]
+	for i := range q.Checks {
+		key := s.fingerprint(&q.Checks[i].Key)
+		keys, locks = append(keys, key), append(locks, s.shardIndex(key))
+	}
+	locks = s.lock(locks)
+	for _, i := range locks {
+		now = max(now, s.shards[i].latest)
+	}
+	for _, i := range locks {
+		s.shards[i].latest = now
+	}
+
+	var c counter
+	admitted := true
+	for i, key := range keys {
+		check := &q.Checks[i]
+		s.judge(&c, key, check, now)
+		admitted = admitted && (check.Shadow || check.Result.Verdict == store.Admitted)
+	}
+	// A lone counter is still loaded.
+	loaded := len(keys) == 1 && len(q.Checks[0].Limits) == 1 && q.Checks[0].Mode != store.Record && !q.Checks[0].Result.NewBan
+	for i, key := range keys {
+		s.shards[s.shardIndex(key)].settle(&c, loaded, key, &q.Checks[i], admitted, now)
+	}
+	s.unlock(locks)
+	q.Now, q.Degraded = now, false
+	return nil
+}
+
+// lock takes the locks of some shards in ascending order, and returns the
+// indexes to unlock.
+func (s *Store) lock(shards []int) []int {
+	if len(shards) > 1 {
+		slices.Sort(shards)
+		shards = slices.Compact(shards)
+	}
+	for _, i := range shards {
+		s.shards[i].mu.Lock()
+	}
+	return shards
+}
+
+func (s *Store) unlock(shards []int) {
+	for _, i := range shards {
+		s.shards[i].mu.Unlock()
+	}
+}
+
+// judge sets the check's result and starts any ban, but charges nothing.
+func (s *Store) judge(c *counter, key fingerprint, check *store.Check, now int64) {
+	check.Result = store.Result{}
+	if check.Mode == store.Record {
+		return
+	}
+	sh := &s.shards[s.shardIndex(key)]
+	var wait int64
+	for i := range check.Limits {
+		limit := &check.Limits[i]
+		sh.load(c, key.counter(limit, check.Preflight), limit, now)
+		if remaining := c.Remaining(&c.limit, now); remaining < check.Cost {
+			wait = max(wait, c.Wait(&c.limit, now, check.Cost))
+		} else if remaining < check.Cost+check.Reserved {
+			check.Result.Verdict = store.Crowded
+		}
+	}
+	if wait > 0 {
+		check.Result.Verdict, check.Result.Wait = store.Limited, micros(wait)
+	}
+	if len(check.Bans) > 0 && (wait > 0 || len(sh.bans) > 0) {
+		s.judgeBan(sh, key, check, now)
+	}
+}
+
+// settle charges a judged check if it is due, and reports its usage.
+func (sh *shard) settle(c *counter, loaded bool, key fingerprint, check *store.Check, admitted bool, now int64) {
+	for i := range check.Limits {
+		if limit := &check.Limits[i]; !loaded {
+			sh.load(c, key.counter(limit, check.Preflight), limit, now)
+		}
+		switch verdict := check.Result.Verdict; {
+		case check.Mode == store.Record:
+			if cost := min(check.Cost, c.Remaining(&c.limit, now)); cost > 0 {
+				sh.charge(c, cost, now)
+			}
+		case verdict == store.Admitted:
+			if admitted && check.Mode == store.Charge {
+				sh.charge(c, check.Cost, now)
+			}
+		case verdict != store.Crowded && !check.Shadow && c.slot != nil:
+			c.slot.stamp |= flagRefused
+		}
+		remaining, reset := c.Usage(&c.limit, now)
+		check.Usage[i] = store.Usage{Remaining: remaining, Reset: micros(reset)}
+	}
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

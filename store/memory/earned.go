@@ -1,0 +1,74 @@
+package memory
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// earnedBan is a ban that a rule started, kept until its offences are forgotten.
+type earnedBan struct {
+	rule, key     string
+	network       netip.Prefix
+	until, forget int64
+	offence       int32
+	shadow        bool
+}
+
+func (b *earnedBan) inForce(now int64) bool { return now < b.until && !b.shadow }
+
+func (b *earnedBan) rank(now int64) rank {
+	switch {
+	case b.shadow:
+		return neverRefused
+	case now < b.until:
+		return banned
+	default:
+		return refused
+	}
+}
+
+func (b *earnedBan) export() store.Ban {
+	return store.Ban{
+		Rule: b.rule, Key: b.key, Network: b.network, Offence: int(b.offence), Shadow: b.shadow,
+		Until: time.UnixMicro(b.until), Forget: time.UnixMicro(b.forget),
+	}
+}
+
+// judgeBan turns the check's verdict into Banned if a ban is in force or the
+// verdict starts one.
+func (s *Store) judgeBan(sh *shard, key fingerprint, check *store.Check, now int64) {
+	ban, found := sh.bans[key]
+	if !found || ban.forget <= now || ban.shadow && !check.Shadow {
+		ban = earnedBan{until: now}
+	}
+	result := &check.Result
+	if ban.until <= now {
+		if result.Verdict != store.Limited {
+			return
+		}
+		length := check.Bans[min(int(ban.offence), len(check.Bans)-1)]
+		until := now + max(length, result.Wait).Microseconds()
+		ban = earnedBan{
+			rule: check.Key.Rule(), key: check.Key.String(), network: check.Client,
+			until: until, forget: until + check.Forget.Microseconds(),
+			offence: ban.offence + 1, shadow: check.Shadow,
+		}
+		s.putBan(sh, key, ban, now)
+		result.NewBan = true
+	}
+	result.Verdict, result.Offence = store.Banned, ban.offence
+	result.Wait = max(result.Wait, micros(ban.until-now))
+}
+
+func (s *Store) putBan(sh *shard, key fingerprint, ban earnedBan, now int64) {
+	if _, found := sh.bans[key]; !found && len(sh.bans) >= sh.banPeak {
+		sh.makeRoom(need{bans: 1}, now)
+	}
+	if sh.bans == nil {
+		sh.bans = map[fingerprint]earnedBan{}
+	}
+	sh.bans[key] = ban
+	s.banVersion.Add(1)
+}

@@ -1,0 +1,171 @@
+// Package memory is the store for one process.
+//
+// It trades a little exactness under extreme pressure for a hard bound on
+// memory: when full it still takes new clients, and gives up expired state
+// first, then clients that were never refused, then refused ones, and earned
+// bans last. Manual bans are never given up.
+package memory
+
+import (
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// Bounds on Options.MaxBytes.
+const (
+	DefaultMaxBytes = 256 << 20
+	MinMaxBytes     = 64 << 10
+)
+
+const (
+	maxShards     = 256
+	sweepInterval = 10 * time.Second
+)
+
+// Options configures a Store. The zero value is ready for use.
+type Options struct {
+	// MaxBytes bounds all per-client state. Nothing is reserved up front.
+	MaxBytes int64
+	// Logger hears of evictions. The default is slog.Default().
+	Logger *slog.Logger
+	// Clock replaces the monotonic clock, for replays and tests. It is called
+	// from several goroutines and must not go back.
+	Clock func() time.Time
+}
+
+// Store is a [store.Store] in this process's memory.
+type Store struct {
+	shards   []shard // a power of two of them
+	seeds    [2]maphash.Seed
+	maxBytes int64
+
+	clock      func() time.Time
+	start      time.Time
+	startMicro int64
+
+	manual manualBans
+	// restoredUntil is when the last ban from Restore is forgotten.
+	restoredUntil atomic.Int64
+	// claiming keeps a restored ban from changing shards during a walk of them all.
+	claiming   sync.Mutex
+	banVersion atomic.Uint64
+
+	logger  *slog.Logger
+	stop    func()
+	stopped chan struct{}
+}
+
+var _ store.Store = (*Store)(nil)
+
+// New returns an empty store. Close it to stop its sweeper.
+func New(opts Options) (*Store, error) {
+	if opts.MaxBytes == 0 {
+		opts.MaxBytes = DefaultMaxBytes
+	}
+	if opts.MaxBytes < MinMaxBytes {
+		return nil, fmt.Errorf("a memory bound of %d bytes is too small; give it at least 64KB", opts.MaxBytes)
+	}
+	if opts.Logger == nil {
+		opts.Logger = slog.Default()
+	}
+	shards := min(maxShards, 1<<(bits.Len64(uint64(opts.MaxBytes/MinMaxBytes))-1))
+	stop := make(chan struct{})
+	s := &Store{
+		shards:   make([]shard, shards),
+		seeds:    [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		maxBytes: opts.MaxBytes,
+		clock:    opts.Clock,
+		start:    time.Now(),
+		logger:   opts.Logger,
+		stop:     sync.OnceFunc(func() { close(stop) }),
+		stopped:  make(chan struct{}),
+	}
+	s.startMicro = s.start.UnixMicro()
+	for i := range s.shards {
+		s.shards[i].budget = int(min(opts.MaxBytes/int64(shards), maxShardBytes)) - shardOverhead
+	}
+	go s.sweepUntil(stop)
+	return s, nil
+}
+
+// Close implements [store.Store].
+func (s *Store) Close() error {
+	s.stop()
+	<-s.stopped
+	return nil
+}
+
+// Stats implements [store.Store].
+func (s *Store) Stats() store.Stats {
+	now := s.now()
+	stats := store.Stats{Kind: "memory", MaxBytes: s.maxBytes, Bans: len(s.manual.list(store.Selector{}, now))}
+	s.eachShard(func(sh *shard) {
+		stats.Counters += sh.table.used
+		stats.Bytes += int64(sh.bytes())
+		stats.Evicted.NeverRefused += sh.evicted[neverRefused]
+		stats.Evicted.Refused += sh.evicted[refused]
+		stats.Evicted.Bans += sh.evicted[banned]
+		for _, ban := range sh.bans {
+			if ban.inForce(now) {
+				stats.Bans++
+			}
+		}
+	})
+	return stats
+}
+
+func (s *Store) now() int64 {
+	if s.clock != nil {
+		return s.clock().UnixMicro()
+	}
+	return s.startMicro + time.Since(s.start).Microseconds()
+}
+
+// eachShard visits the shards in turn, each under its lock.
+func (s *Store) eachShard(visit func(*shard)) {
+	for i := range s.shards {
+		sh := &s.shards[i]
+		sh.mu.Lock()
+		visit(sh)
+		sh.mu.Unlock()
+	}
+}
+
+// sweepUntil returns expired state to the runtime and reports evictions.
+func (s *Store) sweepUntil(stop <-chan struct{}) {
+	defer close(s.stopped)
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	var reported [ranks]uint64
+	for running := true; running; {
+		select {
+		case <-stop:
+			running = false
+		case <-ticker.C:
+		}
+		var evicted [ranks]uint64
+		s.eachShard(func(sh *shard) {
+			if running {
+				sh.sweep(sh.observe(s.now()))
+			}
+			for rank, count := range sh.evicted {
+				evicted[rank] += count
+			}
+		})
+		if evicted != reported {
+			s.logger.Warn("memory is full, so live state was evicted; consider raising max_memory",
+				"never_refused", evicted[neverRefused]-reported[neverRefused],
+				"refused", evicted[refused]-reported[refused],
+				"bans", evicted[banned]-reported[banned],
+				"max_bytes", s.maxBytes)
+			reported = evicted
+		}
+	}
+}

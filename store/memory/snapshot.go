@@ -1,0 +1,104 @@
+package memory
+
+import (
+	"hash/maphash"
+	"net/netip"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// Snapshot returns what must outlive a restart: the manual bans, the earned
+// ones, and the records of offences not yet forgotten.
+func (s *Store) Snapshot() []store.Ban {
+	now := s.now()
+	bans := s.manual.list(store.Selector{}, now)
+	s.claiming.Lock()
+	defer s.claiming.Unlock()
+	s.eachShard(func(sh *shard) {
+		for _, ban := range sh.bans {
+			if now < ban.forget && !ban.shadow {
+				bans = append(bans, ban.export())
+			}
+		}
+	})
+	return bans
+}
+
+// BanVersion returns a number that rises whenever a ban is placed or lifted.
+// Read it before Snapshot to learn later whether that snapshot is stale.
+func (s *Store) BanVersion() uint64 { return s.banVersion.Load() }
+
+// Restore adds the bans of a Snapshot, which may be another process's.
+// Where a key already has a ban, the one that ends later holds.
+func (s *Store) Restore(bans []store.Ban) {
+	now := s.now()
+	s.manual.change(now, func(until map[netip.Prefix]int64) {
+		for _, ban := range bans {
+			if ban.Manual() {
+				until[ban.Network] = max(until[ban.Network], ban.Until.UnixMicro())
+			}
+		}
+	})
+	s.claiming.Lock()
+	defer s.claiming.Unlock()
+	for _, ban := range bans {
+		earned := earnedBan{
+			rule: ban.Rule, key: ban.Key, network: ban.Network, offence: int32(max(ban.Offence, 1)),
+			shadow: ban.Shadow, until: ban.Until.UnixMicro(), forget: ban.Forget.UnixMicro(),
+		}
+		if ban.Manual() || earned.forget <= now {
+			continue
+		}
+		key := s.unclaimed(ban.Rule, []byte(ban.Key))
+		sh := &s.shards[s.shardIndex(key)]
+		sh.mu.Lock()
+		s.putLaterBan(sh, key, earned, now)
+		sh.mu.Unlock()
+		s.restoredUntil.Store(max(s.restoredUntil.Load(), earned.forget))
+	}
+	s.banVersion.Add(1)
+}
+
+func (s *Store) putLaterBan(sh *shard, key fingerprint, ban earnedBan, now int64) {
+	if held, found := sh.bans[key]; !found || held.until < ban.until {
+		s.putBan(sh, key, ban, sh.observe(now))
+	}
+}
+
+// unclaimed returns where a restored ban waits. A snapshot has only a digest
+// of the key, from which its fingerprint cannot be had; the key's next request
+// claims the ban.
+func (s *Store) unclaimed(rule string, key []byte) fingerprint {
+	half := func(seed maphash.Seed) uint64 { return maphash.String(seed, rule)*3 + maphash.Bytes(seed, key) }
+	return fingerprint{half(s.seeds[0]) | 1, half(s.seeds[1])}
+}
+
+// claimRestored moves any restored bans of q's keys to those keys.
+func (s *Store) claimRestored(q *store.Query, now int64) {
+	for i := range q.Checks {
+		check := &q.Checks[i]
+		if len(check.Bans) == 0 {
+			continue
+		}
+		var room [64]byte
+		from := s.unclaimed(check.Key.Rule(), check.Key.AppendString(room[:0]))
+		source := &s.shards[s.shardIndex(from)]
+		source.mu.Lock()
+		_, waiting := source.bans[from]
+		source.mu.Unlock()
+		if waiting {
+			s.claim(from, s.fingerprint(&check.Key), now)
+		}
+	}
+}
+
+func (s *Store) claim(from, to fingerprint, now int64) {
+	s.claiming.Lock()
+	defer s.claiming.Unlock()
+	defer s.unlock(s.lock([]int{s.shardIndex(from), s.shardIndex(to)}))
+	source := &s.shards[s.shardIndex(from)]
+	if ban, waiting := source.bans[from]; waiting {
+		delete(source.bans, from)
+		s.putLaterBan(&s.shards[s.shardIndex(to)], to, ban, now)
+	}
+}

@@ -1,0 +1,71 @@
+// Package store is the contract between the limiter and the place where it
+// counts. Package storetest holds the suite that every implementation passes.
+//
+// A store keeps no configuration: limits arrive with each call. It owns the
+// clock, which it reads in whole microseconds.
+package store
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+)
+
+// ErrUnavailable means that a shared store cannot be reached.
+var ErrUnavailable = errors.New("the store is unavailable")
+
+// Store counts requests and keeps bans. It is safe for concurrent use.
+type Store interface {
+	// Decide settles all of q's checks atomically and fills in their results.
+	// It keeps no reference to q. It fails only with ErrUnavailable, and then
+	// only if q.Fallback is false, or with the error of a done ctx.
+	Decide(ctx context.Context, q *Query) error
+
+	// ManualBan reports how long manual bans still cover addr, or zero.
+	// It runs for every request and never waits for the network.
+	ManualBan(addr netip.Addr) time.Duration
+
+	// Ban bans a network by hand for d, replacing any manual ban on exactly
+	// that network.
+	Ban(ctx context.Context, network netip.Prefix, d time.Duration) (Ban, error)
+
+	// Bans returns up to size of the selected bans that are in force, shadow
+	// bans aside, starting at a Page.Next or at the empty cursor. A ban that
+	// lasts throughout a listing appears in it once.
+	Bans(ctx context.Context, sel Selector, cursor string, size int) (Page, error)
+
+	// Lift removes the selected bans and records of past offences, along with
+	// the counters of their keys. It returns what Bans would have listed.
+	Lift(ctx context.Context, sel Selector) ([]Ban, error)
+
+	// Reset forgets a key: its counters, its ban and its past offences.
+	Reset(ctx context.Context, key Key) error
+
+	// Stats describes the store without waiting for the network.
+	Stats() Stats
+
+	// Close stops the store's goroutines. It may be called more than once.
+	Close() error
+}
+
+// Stats is a store's health and size.
+type Stats struct {
+	Kind     string // "memory" or "redis"
+	Shared   bool   // other instances see the same counters and bans
+	Degraded bool   // the shared store is out of reach
+	Bans     int    // bans in force
+
+	// The rest describes this process's memory.
+	Counters int
+	Bytes    int64
+	MaxBytes int64
+	Evicted  Evictions
+}
+
+// Evictions counts live state given up for lack of memory, cheapest loss first.
+type Evictions struct {
+	NeverRefused uint64
+	Refused      uint64
+	Bans         uint64
+}
