@@ -1,0 +1,29 @@
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/.*' -not -path '*/testdata/*')))
+
+# in-modules runs a command in every module, and fails if it failed in any.
+in-modules = @status=0; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || status=1; done; exit $$status
+
+.PHONY: build test lint programs linter download
+
+build:
+	go build -o bin/ ./cmd/weir
+
+test: programs
+	$(call in-modules,go test -race ./...)
+
+lint: linter
+	$(call in-modules,go vet ./...)
+	$(call in-modules,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)
+
+programs:
+	@scripts/programs.sh
+
+linter: $(LINT)
+
+$(LINT):
+	GOBIN=$(@D) go install -ldflags='-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+download:
+	$(call in-modules,go mod download)

@@ -1,0 +1,85 @@
+#!/bin/sh
+# Installs those of the named programs that are missing, or with no names all
+# that the tests need. Tests find them with testenv.Program.
+set -eu
+cd "$(dirname "$0")/.."
+
+# A dash means that the source does not have the program.
+table='
+# program     needed-by  apt                   dnf                       brew     conda-forge
+redis-server  test       redis-server          redis                     redis    redis-server
+nginx         test       nginx                 nginx                     nginx    nginx
+php           test       php-cli               php-cli                   php      php
+php-fpm       test       php-fpm               php-fpm                   php      -
+javac         test       default-jdk-headless  java-latest-openjdk-devel openjdk  openjdk
+caddy         test       caddy                 caddy                     caddy    caddy
+chromium      test       chromium              chromium                  -        -
+traefik       test       -                     -                         traefik  traefik
+'
+
+have() {
+	command -v "$1" >/dev/null && return
+	for path in .tools/*/bin/"$1" /usr/sbin/"$1" /usr/sbin/"$1"[0-9]*; do
+		[ -x "$path" ] && return
+	done
+	return 1
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_with() {
+	case $1 in
+	apt-get)
+		shift
+		as_root apt-get update -qq || true # one broken source need not stop the rest
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+		;;
+	dnf) shift && as_root dnf install -y "$@" ;;
+	brew) shift && brew install "$@" ;;
+	esac
+}
+
+manager=
+for candidate in apt-get dnf brew; do
+	if [ -z "$manager" ] && have "$candidate"; then manager=$candidate; fi
+done
+
+from_system='' from_conda=''
+while read -r program needed_by apt dnf brew conda; do
+	case " ${*:-test} " in
+	*" $program "* | *" $needed_by "*) ;;
+	*) continue ;;
+	esac
+	have "$program" && continue
+	case $manager in
+	apt-get) package=$apt ;;
+	dnf) package=$dnf ;;
+	brew) package=$brew ;;
+	*) package=- ;;
+	esac
+	if [ "$package" != - ]; then
+		from_system="$from_system $package"
+	elif [ "$conda" != - ] && have micromamba; then
+		from_conda="$from_conda $conda"
+	else
+		echo "$program is missing and cannot be installed from here; what needs it is skipped." >&2
+	fi
+done <<END
+$(echo "$table" | grep '^[a-z]')
+END
+
+# A failure is not fatal here: the tests that lack a program say so, and under
+# CI=true they fail.
+for package in $from_conda; do
+	echo "Installing $package from conda-forge into .tools/$package"
+	micromamba create -q -y -p "$PWD/.tools/$package" --override-channels -c conda-forge "$package" >/dev/null ||
+		echo "Could not install $package." >&2
+done &
+if [ -n "$from_system" ]; then
+	echo "Installing with $manager:$from_system"
+	# shellcheck disable=SC2086 # one word for each package
+	install_with "$manager" $from_system || echo "Could not install:$from_system" >&2
+fi
+wait
