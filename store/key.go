@@ -91,3 +91,6 @@ func (k Key) network() (netip.Prefix, bool) {
 	}
 	return netip.Prefix{}, false
 }
+
+// Size returns the bytes that k's buffer holds.
+func (k *Key) Size() int { return len(k.encoded) }

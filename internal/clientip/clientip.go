@@ -1,0 +1,108 @@
+// Package clientip finds the address of the client behind trusted proxies.
+package clientip
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/weirlimit/weir/internal/netset"
+)
+
+// Parse reads an address, dropping any port, brackets and zone, and unmapping
+// an IPv4-mapped one.
+func Parse(text string) (netip.Addr, bool) {
+	text = strings.Trim(text, " \t")
+	host, port := text, ""
+	if inner, bracketed := strings.CutPrefix(text, "["); bracketed {
+		var closed bool
+		if host, port, closed = strings.Cut(inner, "]"); !closed || port != "" && port[0] != ':' {
+			return netip.Addr{}, false
+		}
+	} else if strings.Count(text, ":") == 1 {
+		host, _, _ = strings.Cut(text, ":")
+	}
+	host, _, _ = strings.Cut(host, "%")
+	if !mayBeAddress(host) {
+		return netip.Addr{}, false
+	}
+	addr, err := netip.ParseAddr(host)
+	return addr.Unmap(), err == nil
+}
+
+// mayBeAddress spares most other text the error that ParseAddr allocates.
+func mayBeAddress(text string) bool {
+	separators := 0
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == '.' || c == ':':
+			separators++
+		case (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'f'):
+			return false
+		}
+	}
+	return separators >= 2
+}
+
+// Peer reads an http.Request's RemoteAddr. A Unix socket's peer is loopback,
+// and whatever else is no address is 0.0.0.0.
+func Peer(remoteAddr string) netip.Addr {
+	if addr, ok := Parse(remoteAddr); ok {
+		return addr
+	}
+	if remoteAddr == "" || remoteAddr[0] == '@' || remoteAddr[0] == '/' {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	return netip.IPv4Unspecified()
+}
+
+// Walk returns the client that a trusted peer names in the lines of a header:
+// from the right, the first address that is not trusted, or the leftmost.
+// An entry that is no address ends the walk at the last good hop.
+// The header's name is canonical; "Forwarded" is read as RFC 7239 says.
+func Walk(peer netip.Addr, name string, lines []string, trusted *netset.Set) netip.Addr {
+	client, structured := peer, name == "Forwarded"
+	for i := len(lines) - 1; i >= 0; i-- {
+		for rest, more := lines[i], true; more; {
+			var entry string
+			if rest, entry, more = cutLast(rest, ',', structured); structured {
+				entry = forParameter(entry)
+			}
+			hop, ok := Parse(entry)
+			if !ok {
+				return client
+			}
+			if client = hop; !trusted.Contains(hop) {
+				return client
+			}
+		}
+	}
+	return client
+}
+
+func forParameter(element string) string {
+	for more := true; more; {
+		var pair string
+		element, pair, more = cutLast(element, ';', true)
+		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
+			return strings.Trim(value, `"`)
+		}
+	}
+	return ""
+}
+
+// cutLast splits text at its last separator. Reading from the right keeps a
+// quote that the client left open from swallowing what the proxies added.
+func cutLast(text string, separator byte, honourQuotes bool) (before, after string, found bool) {
+	quoted := false
+	for i := len(text) - 1; i >= 0; i-- {
+		switch {
+		case text[i] == separator && !quoted:
+			return text[:i], text[i+1:], true
+		case text[i] == '"' && honourQuotes:
+			if backslashes := i - len(strings.TrimRight(text[:i], `\`)); backslashes%2 == 0 {
+				quoted = !quoted
+			}
+		}
+	}
+	return "", text, false
+}

@@ -1,0 +1,81 @@
+package route
+
+import "slices"
+
+// Index finds the few rules that may match a path, at a cost that depends on
+// the path and not on the number of rules. The zero value is empty.
+type Index struct {
+	root   node
+	all    []int
+	always []int
+}
+
+type node struct {
+	literal     map[string]*node
+	wildcard    *node
+	here, below []int
+}
+
+// Add files a rule under its patterns. With none it is always a candidate.
+// Ids are added in ascending order.
+func (x *Index) Add(id int, patterns []*Pattern) {
+	x.all = append(x.all, id)
+	if len(patterns) == 0 {
+		x.always = append(x.always, id)
+	}
+	for _, p := range patterns {
+		n := &x.root
+		for _, s := range p.segments {
+			n = n.child(s)
+		}
+		if p.below {
+			n.below = append(n.below, id)
+		} else {
+			n.here = append(n.here, id)
+		}
+	}
+}
+
+func (n *node) child(s patternSegment) *node {
+	if len(s.folded) != 1 {
+		if n.wildcard == nil {
+			n.wildcard = new(node)
+		}
+		return n.wildcard
+	}
+	if n.literal == nil {
+		n.literal = map[string]*node{}
+	}
+	if n.literal[s.folded[0]] == nil {
+		n.literal[s.folded[0]] = new(node)
+	}
+	return n.literal[s.folded[0]]
+}
+
+// Candidates returns, in ascending order and in buffer's memory, ids that
+// include every rule whose patterns match t.
+func (x *Index) Candidates(buffer []int, t *Target) []int {
+	ids := append(buffer[:0], x.always...)
+	if len(x.always) == len(x.all) {
+		return ids
+	}
+	for _, r := range t.read() {
+		ids = x.root.collect(ids, r.segments)
+	}
+	if t.overlong {
+		return append(ids[:0], x.all...)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func (n *node) collect(ids []int, segments []segment) []int {
+	if n == nil {
+		return ids
+	}
+	ids = append(ids, n.below...)
+	if len(segments) == 0 {
+		return append(ids, n.here...)
+	}
+	return n.wildcard.collect(n.literal[segments[0].folded].collect(ids, segments[1:]), segments[1:])
+}

@@ -1,0 +1,69 @@
+package weir
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/store"
+)
+
+// Rate is Count requests in a Window.
+type Rate struct {
+	Count  int
+	Window time.Duration
+}
+
+// ParseRate reads a rate such as "10/10s", "100/m", "1000/hour", "1/500ms",
+// "10r/s" or "10 / Day".
+func ParseRate(text string) (Rate, error) {
+	countText, windowText, found := strings.Cut(strings.ToLower(text), "/")
+	countText = strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(countText), "r"))
+	count, err := strconv.ParseUint(countText, 10, 31)
+	if !found || err != nil && !errors.Is(err, strconv.ErrRange) {
+		return Rate{}, fmt.Errorf("%.60q is not a rate; write a whole number, a slash and a window, like 10/10s or 100/m", text)
+	}
+	// "m" is "1m".
+	if windowText = strings.TrimSpace(windowText); windowText != "" && windowText[0] >= 'a' {
+		windowText = "1" + windowText
+	}
+	window, err := duration.Parse(windowText)
+	if err != nil {
+		return Rate{}, fmt.Errorf("the window of %.60q: %w", text, err)
+	}
+	rate := Rate{int(count), window}
+	if err := rate.validate(); err != nil {
+		return Rate{}, fmt.Errorf("%.60q: %w", text, err)
+	}
+	return rate, nil
+}
+
+// Rates parses rates that are written in the program. It panics on a bad one.
+func Rates(texts ...string) []Rate {
+	rates := make([]Rate, len(texts))
+	for i, text := range texts {
+		var err error
+		if rates[i], err = ParseRate(text); err != nil {
+			panic("weir: " + err.Error())
+		}
+	}
+	return rates
+}
+
+// String returns r in a form that ParseRate reads, such as "10/1m".
+func (r Rate) String() string { return strconv.Itoa(r.Count) + "/" + duration.Format(r.Window) }
+
+func (r Rate) validate() error {
+	switch {
+	case r.Count == 0:
+		return errors.New("a limit of zero admits nobody; to shut addresses out, list them under deny")
+	case r.Count < 0 || r.Count > store.MaxCount:
+		return fmt.Errorf("the count must be from 1 to %d", store.MaxCount)
+	case r.Window < store.MinWindow || r.Window > store.MaxDuration:
+		return fmt.Errorf("the window must be from 1ms to %s", duration.Format(store.MaxDuration))
+	}
+	return nil
+}

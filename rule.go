@@ -1,0 +1,111 @@
+package weir
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Rule says which requests are counted, for whom, and what happens past the
+// limit. Its fields are those of the rules file, which docs/rules.md describes.
+type Rule struct {
+	// Name is required. Counters and bans are kept under it, so they survive
+	// reloads and agree across instances.
+	Name string
+
+	// Match and Except are patterns, "[METHOD ][host]/path". With no Match the
+	// rule covers every request.
+	Match, Except []string
+	// The rule covers a request only if some When holds, and no Unless.
+	When, Unless []Condition
+	// Direct makes the rule match no request: callers ask for it by name.
+	Direct bool
+
+	// Key lists who is counted: "ip" (the default), "path", "method", "host",
+	// "header:NAME", "cookie:NAME", "query:NAME", "param:NAME", "value:NAME" or
+	// "global". A missing, empty or ambiguous part becomes the client's address.
+	Key []string
+
+	// Limit is one rate, or several of different windows. It defaults to 10/10s
+	// for Route and for a rule with Match, unless there is Concurrency.
+	Limit     []Rate
+	Algorithm Algorithm
+	// Burst is how many a Bucket lets pass at once, by default the rate's count.
+	// Of several rates it applies to the one with the shortest window.
+	Burst int
+	// Cost is what one request uses. The default is 1.
+	Cost int
+	// Count narrows which of the covered requests use up the limit.
+	Count Count
+
+	// Ban holds the lengths of a first, second and later ban; the last repeats.
+	Ban []time.Duration
+	// Forget is how long after a ban's end the record is clean. The default is 24h.
+	Forget time.Duration
+
+	// Concurrency bounds the requests in flight for each key, in this process.
+	Concurrency Concurrency
+
+	// OnFailure overrides Config.OnFailure. The strictest among a request's rules holds.
+	OnFailure FailureMode
+	// Shadow makes the rule count and report, but refuse nobody and send no headers.
+	Shadow bool
+	// Response replaces parts of this rule's refusals, bans included.
+	Response Response
+
+	// KeyFunc, in place of Key, gives the middleware the key of a request, such
+	// as the signed-in user. An empty result becomes the client's address.
+	KeyFunc func(*http.Request) string
+	// Skip exempts a request in the middleware from this rule.
+	Skip func(*http.Request) bool
+	// Plan gives a request's rates in place of Limit, which applies if it
+	// returns none. Usage carries over between rates of the same window.
+	Plan func(context.Context, Request) []Rate
+}
+
+// Algorithm is a way of counting.
+type Algorithm string
+
+const (
+	// Sliding admits at most the count in any span of one window. It is the default.
+	Sliding Algorithm = "sliding"
+	// Fixed counts in a window that opens at the client's first request.
+	Fixed Algorithm = "fixed"
+	// Bucket is a token bucket: a steady rate with a burst.
+	Bucket Algorithm = "bucket"
+)
+
+// Condition holds if all of its set fields do. The maps go from a name to a
+// text, in which * stands for any run of characters.
+type Condition struct {
+	IP     []string // addresses or CIDRs, any of which holds the client
+	Header map[string]string
+	Query  map[string]string
+	Cookie map[string]string
+	Value  map[string]string
+}
+
+// Count selects the requests that use up a rule's limit.
+type Count struct {
+	// Match counts only requests that match a pattern. The rule's other
+	// requests are refused only during a ban.
+	Match []string
+	// Status counts only requests that are answered with one of these codes,
+	// or abandoned before they are answered.
+	Status []int
+}
+
+// Concurrency lets Max requests run at once and Queue more wait their turn,
+// each for up to Wait. Any others get 503, and are neither charged nor banned.
+type Concurrency struct {
+	Max   int
+	Queue int           // the default is none, or 256 if Wait is set
+	Wait  time.Duration // the default is 10s
+}
+
+// Response is a refusal's status and body. Unset fields keep weir's own.
+type Response struct {
+	Status      int // from 400 to 599
+	Body        string
+	ContentType string // by default JSON if Body is JSON, and otherwise text
+}
