@@ -2,4 +2,11 @@ module github.com/weirlimit/weir
 
 go 1.26.0
 
-require github.com/felixge/httpsnoop v1.1.0
+require (
+	github.com/agnivade/levenshtein v1.2.2
+	github.com/alecthomas/kong v1.17.0
+	github.com/felixge/httpsnoop v1.1.0
+	github.com/goccy/go-yaml v1.19.2
+	golang.org/x/net v0.64.0
+	golang.org/x/text v0.44.0
+)

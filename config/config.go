@@ -1,0 +1,150 @@
+// Package config reads the rules file, which docs/rules.md describes.
+//
+//	file, err := config.Load("weir.yaml")
+//	...
+//	limiter, err := file.NewLimiter()
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/weirlimit/weir"
+)
+
+// MaxSize is the size in bytes of the largest rules file.
+const MaxSize = 4 << 20
+
+// File is a rules file, with the defaults filled in.
+type File struct {
+	// Path is where it was read from.
+	Path string
+
+	// A listener whose section is absent is nil.
+	Gateway *Gateway
+	Check   *Check
+	Admin   *Admin
+
+	Store Store
+	// Limiter holds the rules, the lists, and all else that the engine needs,
+	// store.on_failure and store.max_memory included.
+	Limiter weir.Config
+
+	root *node // for line numbers; nil unless the file was parsed
+}
+
+// Gateway configures the reverse proxy.
+type Gateway struct {
+	Listen   string
+	Upstream string
+	// Timeout is how long the application may take to start its answer.
+	Timeout time.Duration
+	TLS     TLS
+}
+
+// TLS names the PEM files of a listener. The zero value means plain HTTP.
+type TLS struct{ Cert, Key string }
+
+// Check configures the listener that proxies and applications ask.
+type Check struct {
+	Listen  string
+	Callers []string // addresses, CIDRs, or the words loopback and private
+}
+
+// Admin configures the listener for the dashboard, the admin API and metrics.
+type Admin struct {
+	Listen string
+	Token  string
+}
+
+// Store says where to count.
+type Store struct {
+	Redis     string // a URL, perhaps with a password; empty for memory
+	Prefix    string
+	Timeout   time.Duration
+	StateFile string
+}
+
+// The values of fields that a file leaves out.
+const (
+	DefaultGatewayListen  = ":8080"
+	DefaultGatewayTimeout = time.Minute
+	DefaultCheckListen    = "127.0.0.1:8081"
+	DefaultAdminListen    = "127.0.0.1:8082"
+)
+
+// Default returns what a file without any section means.
+func Default() *File {
+	return &File{Store: Store{Prefix: "weir", Timeout: 250 * time.Millisecond}}
+}
+
+// Load reads and validates a rules file. A fault in it is an [*Error].
+func Load(path string) (*File, error) { return load(path, expandEnv) }
+
+// LoadOffline is Load for a caller that will neither listen nor open the
+// store. It leaves ${NAME} as it stands, so the secrets need not be at hand.
+func LoadOffline(path string) (*File, error) { return load(path, verbatim) }
+
+// Parse is Load for a file that has been read already. Its path appears in
+// errors, and the files that it names are taken to be relative to it.
+func Parse(path string, data []byte) (*File, error) { return parse(path, data, expandEnv) }
+
+func load(path string, expand expander) (*File, error) {
+	source, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	data, err := io.ReadAll(io.LimitReader(source, MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, data, expand)
+}
+
+func parse(path string, data []byte, expand expander) (*File, error) {
+	f := Default()
+	f.Path = path
+	var err error
+	if f.root, err = parseYAML(data); err == nil {
+		err = f.reader(expand)(value{node: f.root})
+	}
+	if fault, ok := errors.AsType[*Error](err); ok {
+		fault.File = path
+		return nil, fault
+	}
+	if err := f.Validate(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Error is a fault in a rules file.
+type Error struct {
+	File    string
+	Line    int    // from 1; zero if the fault has no one place
+	Field   string // such as "rules[2].limit"; may be empty
+	Problem string // what is wrong and how to mend it
+}
+
+func (e *Error) Error() string {
+	text := e.Problem
+	if e.Field != "" {
+		text = e.Field + ": " + text
+	}
+	switch {
+	case e.Line > 0:
+		return fmt.Sprintf("%s:%d: %s", e.File, e.Line, text)
+	case e.File != "":
+		return e.File + ": " + text
+	}
+	return text
+}
+
+// Errorf returns a fault at a field of f, such as "gateway.tls.cert".
+func (f *File) Errorf(field, format string, args ...any) *Error {
+	return &Error{File: f.Path, Line: f.root.lineOf(field), Field: field, Problem: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,137 @@
+package config
+
+import (
+	"path/filepath"
+
+	"github.com/weirlimit/weir"
+)
+
+// reader reads the top of the file into f.
+func (f *File) reader(expand expander) reader {
+	limiter := &f.Limiter
+	secret := func(text string) (string, error) {
+		if _, err := parseText(text); err != nil {
+			return "", err
+		}
+		return expand(text)
+	}
+	return optional(fields{
+		"gateway": f.readGateway,
+		"check": func(v value) error {
+			f.Check = &Check{Listen: DefaultCheckListen, Callers: []string{"loopback"}}
+			return optional(fields{
+				"listen":  one(&f.Check.Listen, parseText),
+				"callers": many(&f.Check.Callers, parseText),
+			}.read)(v)
+		},
+		"admin": func(v value) error {
+			f.Admin = &Admin{Listen: DefaultAdminListen}
+			return optional(fields{
+				"listen": one(&f.Admin.Listen, parseText),
+				"token":  one(&f.Admin.Token, secret),
+			}.read)(v)
+		},
+		"store": optional(fields{
+			"redis":      one(&f.Store.Redis, secret),
+			"prefix":     one(&f.Store.Prefix, parseText),
+			"timeout":    one(&f.Store.Timeout, parseDuration),
+			"on_failure": one(&limiter.OnFailure, parseWord),
+			"max_memory": one(&limiter.MaxMemory, parseSize),
+			"state_file": one(&f.Store.StateFile, f.parsePath),
+		}.read),
+		"client": optional(fields{
+			"trusted_proxies": optional(many(&limiter.TrustedProxies, parseText)),
+			"header":          one(&limiter.ClientHeader, parseText),
+			"ipv6_prefix":     one(&limiter.IPv6Prefix, wholeFrom(1)),
+		}.read),
+		"allow":        optional(many(&limiter.Allow, parseText)),
+		"deny":         optional(many(&limiter.Deny, parseText)),
+		"headers":      one(&limiter.Headers, parseWord),
+		"cors_origins": optional(many(&limiter.CORSOrigins, parseText)),
+		"rules":        optional(list(&limiter.Rules, ruleReader)),
+	}.read)
+}
+
+func (f *File) readGateway(v value) error {
+	f.Gateway = &Gateway{Listen: DefaultGatewayListen, Timeout: DefaultGatewayTimeout}
+	return optional(fields{
+		"listen":   one(&f.Gateway.Listen, parseText),
+		"upstream": one(&f.Gateway.Upstream, parseText),
+		"timeout":  one(&f.Gateway.Timeout, parseDuration),
+		"tls": fields{
+			"cert": one(&f.Gateway.TLS.Cert, f.parsePath),
+			"key":  one(&f.Gateway.TLS.Key, f.parsePath),
+		}.read,
+	}.read)(v)
+}
+
+// parsePath takes a relative path to start at the rules file's folder.
+func (f *File) parsePath(text string) (string, error) {
+	if text == "" || filepath.IsAbs(text) {
+		return parseText(text)
+	}
+	return filepath.Join(filepath.Dir(f.Path), text), nil
+}
+
+func ruleReader(rule *weir.Rule) reader {
+	return fields{
+		"name":      one(&rule.Name, parseText),
+		"match":     many(&rule.Match, parseText),
+		"except":    optional(many(&rule.Except, parseText)),
+		"when":      list(&rule.When, conditionReader),
+		"unless":    optional(list(&rule.Unless, conditionReader)),
+		"direct":    one(&rule.Direct, parseBool),
+		"key":       many(&rule.Key, parseText),
+		"limit":     many(&rule.Limit, weir.ParseRate),
+		"algorithm": one(&rule.Algorithm, parseWord),
+		"burst":     one(&rule.Burst, wholeFrom(1)),
+		"cost":      one(&rule.Cost, wholeFrom(1)),
+		"count": fields{
+			"match":  many(&rule.Count.Match, parseText),
+			"status": many(&rule.Count.Status, parseStatus),
+		}.read,
+		"ban":         many(&rule.Ban, parseDuration),
+		"forget":      one(&rule.Forget, parseDuration),
+		"concurrency": concurrencyReader(&rule.Concurrency),
+		"on_failure":  one(&rule.OnFailure, parseWord),
+		"shadow":      one(&rule.Shadow, parseBool),
+		"response": fields{
+			"status":       one(&rule.Response.Status, parseStatus),
+			"body":         one(&rule.Response.Body, parseText),
+			"content_type": one(&rule.Response.ContentType, parseText),
+		}.read,
+	}.read
+}
+
+func conditionReader(condition *weir.Condition) reader {
+	return fields{
+		"ip":     many(&condition.IP, parseText),
+		"header": texts(&condition.Header),
+		"query":  texts(&condition.Query),
+		"cookie": texts(&condition.Cookie),
+		"value":  texts(&condition.Value),
+	}.read
+}
+
+func concurrencyReader(concurrency *weir.Concurrency) reader {
+	return func(v value) error {
+		queue := -1
+		err := fields{
+			"max":   one(&concurrency.Max, wholeFrom(1)),
+			"queue": one(&queue, wholeFrom(0)),
+			"wait":  one(&concurrency.Wait, parseDuration),
+		}.read(v)
+		switch {
+		case err != nil:
+			return err
+		case concurrency.Max == 0:
+			return v.fault("needs max, the number of requests that may run at once")
+		case queue == 0:
+			// Nobody waits, and a Wait would bring the default queue back.
+			concurrency.Wait = 0
+		case queue > 0:
+			concurrency.Queue = queue
+		}
+		return nil
+	}
+}

@@ -1,0 +1,35 @@
+package config
+
+import (
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/memory"
+)
+
+// NewLimiter returns a limiter with f's rules, on the store that f names. To
+// add a logger or hooks, set them in f.Limiter first.
+func (f *File) NewLimiter() (*weir.Limiter, error) {
+	if err := f.Validate(); err != nil {
+		return nil, err
+	}
+	settings := f.Limiter
+	if settings.Store == nil {
+		var err error
+		if settings.Store, err = f.OpenStore(); err != nil {
+			return nil, err
+		}
+	}
+	return weir.New(settings)
+}
+
+// OpenStore opens the store that f names. It logs to f.Limiter.Logger.
+func (f *File) OpenStore() (store.Store, error) {
+	if f.Store.Redis != "" {
+		return nil, f.Errorf("store.redis", "this build cannot count in Redis; remove the field")
+	}
+	local, err := memory.New(memory.Options{MaxBytes: f.Limiter.MaxMemory, Logger: f.Limiter.Logger})
+	if err != nil {
+		return nil, f.Errorf("store.max_memory", "%v", err)
+	}
+	return local, nil
+}

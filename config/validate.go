@@ -1,0 +1,152 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/netset"
+)
+
+// Validate returns the first fault in f as an [*Error], or nil. Load has done
+// this already; it is for a File that a program has built or changed.
+func (f *File) Validate() error {
+	for _, check := range []func() *Error{f.checkListeners, f.checkGateway, f.checkCheck, f.checkAdmin, f.checkLimiter} {
+		if fault := check(); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+func (f *File) checkLimiter() *Error {
+	err := f.Limiter.Validate()
+	if fault, ok := errors.AsType[*weir.ConfigError](err); ok {
+		return f.Errorf(fault.Path, "%s", fault.Problem)
+	}
+	if err != nil {
+		return f.Errorf("", "%v", err)
+	}
+	return nil
+}
+
+// endpoint is the listen address of a section.
+type endpoint struct{ section, address string }
+
+func (f *File) endpoints() []endpoint {
+	var all []endpoint
+	if f.Gateway != nil {
+		all = append(all, endpoint{"gateway", f.Gateway.Listen})
+	}
+	if f.Check != nil {
+		all = append(all, endpoint{"check", f.Check.Listen})
+	}
+	if f.Admin != nil {
+		all = append(all, endpoint{"admin", f.Admin.Listen})
+	}
+	return all
+}
+
+func (f *File) checkListeners() *Error {
+	all := f.endpoints()
+	for i, e := range all {
+		if _, port, err := net.SplitHostPort(e.address); err != nil || !isPort(port) {
+			return f.Errorf(e.section+".listen", `%.60q is not an address to listen on; write it like 127.0.0.1:8080, or ":8080" for every interface`, e.address)
+		}
+		for _, other := range all[:i] {
+			if overlap(e.address, other.address) {
+				return f.Errorf(e.section+".listen", "the %s listener has %s already; give each its own port", other.section, other.address)
+			}
+		}
+	}
+	return nil
+}
+
+func (f *File) checkGateway() *Error {
+	g := f.Gateway
+	if g == nil {
+		return nil
+	}
+	if (g.TLS.Cert == "") != (g.TLS.Key == "") {
+		return f.Errorf("gateway.tls", "needs both cert and key")
+	}
+	host, port, err := parseUpstream(g.Upstream)
+	if err != nil {
+		return f.Errorf("gateway.upstream", "%v", err)
+	}
+	for _, e := range f.endpoints() {
+		if (isLoopback(host) || isEveryInterface(host)) && overlap(e.address, net.JoinHostPort(host, port)) {
+			return f.Errorf("gateway.upstream", "this is where weir's own %s listens (%s); give the application's port, or move the listener", e.section, e.address)
+		}
+	}
+	return nil
+}
+
+// parseUpstream leaves the URL out of its errors, in case it holds a password.
+func parseUpstream(upstream string) (host, port string, err error) {
+	defaultPorts := map[string]string{"http": "80", "h2c": "80", "https": "443"}
+	u, err := url.Parse(upstream)
+	if err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "" {
+		return "", "", errors.New("needs the application's URL, like http://127.0.0.1:3000 (or https://, or h2c:// for HTTP/2 without TLS)")
+	}
+	if port = cmp.Or(u.Port(), defaultPorts[u.Scheme]); !isPort(port) {
+		return "", "", errors.New("the port must be from 1 to 65535")
+	}
+	if u.User != nil || u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "" {
+		return "", "", fmt.Errorf("requests are passed on as they came, so it takes no path, query or password; write %s://%s", u.Scheme, u.Host)
+	}
+	return u.Hostname(), port, nil
+}
+
+func (f *File) checkCheck() *Error {
+	if f.Check == nil {
+		return nil
+	}
+	for i, caller := range f.Check.Callers {
+		if _, err := netset.ParseList(caller); err != nil {
+			return f.Errorf(fmt.Sprintf("check.callers[%d]", i), "%v", err)
+		}
+	}
+	i := slices.IndexFunc(f.Limiter.Rules, func(rule weir.Rule) bool { return rule.Concurrency.Max > 0 })
+	if i >= 0 && f.Gateway == nil {
+		return f.Errorf(fmt.Sprintf("rules[%d].concurrency", i), "the check listener never sees a request end, so this needs a gateway section; add one, or use limit")
+	}
+	return nil
+}
+
+func (f *File) checkAdmin() *Error {
+	if f.Admin == nil || f.Admin.Token != "" {
+		return nil
+	}
+	if host, _, _ := net.SplitHostPort(f.Admin.Listen); !isLoopback(host) {
+		return f.Errorf("admin.listen", "other machines can reach %s, so it needs a token; set admin.token, or listen on 127.0.0.1", f.Admin.Listen)
+	}
+	return nil
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil
+}
+
+func isLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return err == nil && addr.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+func isEveryInterface(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+
+// overlap reports whether two valid addresses name one socket.
+func overlap(a, b string) bool {
+	normal := strings.NewReplacer("localhost:", "127.0.0.1:")
+	hostA, portA, _ := net.SplitHostPort(normal.Replace(strings.ToLower(a)))
+	hostB, portB, _ := net.SplitHostPort(normal.Replace(strings.ToLower(b)))
+	return portA == portB && portA != "0" && (hostA == hostB || isEveryInterface(hostA) || isEveryInterface(hostB))
+}

@@ -1,0 +1,101 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/route"
+)
+
+// Warnings returns what is valid in f, but probably not what its author meant.
+func (f *File) Warnings() []*Error {
+	var warnings []*Error
+	if f.Store.Redis != "" && f.Store.StateFile != "" {
+		warnings = append(warnings, f.Errorf("store.state_file", "Redis keeps the bans, so this file is not used; remove the field"))
+	}
+	byIP := findCompanions(f.Limiter.Rules)
+	for i, rule := range f.Limiter.Rules {
+		if part := slices.IndexFunc(rule.Key, isInventable); part >= 0 && !byIP.cover(rule) {
+			warnings = append(warnings, f.Errorf(fmt.Sprintf("rules[%d].key", i),
+				"a client can invent a new %s for every request, and %q would never refuse it; add a rule with key: ip that covers the same requests",
+				rule.Key[part], rule.Name))
+		}
+	}
+	return warnings
+}
+
+func kindOf(keyPart string) string {
+	kind, _, _ := strings.Cut(keyPart, ":")
+	return strings.ToLower(strings.TrimSpace(kind))
+}
+
+func isInventable(keyPart string) bool {
+	return slices.Contains([]string{"header", "cookie", "query"}, kindOf(keyPart))
+}
+
+// companions is the rules that hold an address to a limit, whatever it sends.
+type companions struct {
+	anyDirect bool
+	index     route.Index // into scopes
+	scopes    []scope
+}
+
+type scope struct{ match, except []*route.Pattern }
+
+func findCompanions(rules []weir.Rule) *companions {
+	c := new(companions)
+	for _, rule := range rules {
+		byIP := len(rule.Key) == 0 || slices.ContainsFunc(rule.Key, func(part string) bool { return kindOf(part) == "ip" })
+		hasRate := len(rule.Limit) > 0 || rule.Concurrency.Max == 0
+		switch {
+		case !byIP || !hasRate || rule.Shadow || slices.ContainsFunc(rule.Key, isInventable):
+		case rule.Direct:
+			c.anyDirect = true
+		default:
+			s := scope{parsePatterns(rule.Match), parsePatterns(rule.Except)}
+			c.index.Add(len(c.scopes), s.match)
+			c.scopes = append(c.scopes, s)
+		}
+	}
+	return c
+}
+
+func parsePatterns(texts []string) []*route.Pattern {
+	var patterns []*route.Pattern
+	for _, text := range texts {
+		if pattern, err := route.Parse(text); err == nil {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
+}
+
+// cover reports whether each of rule's patterns has a companion.
+func (c *companions) cover(rule weir.Rule) bool {
+	switch {
+	case rule.Direct:
+		return c.anyDirect
+	case len(rule.Match) == 0:
+		return c.coverPattern("/**")
+	}
+	return !slices.ContainsFunc(rule.Match, func(pattern string) bool { return !c.coverPattern(pattern) })
+}
+
+// coverPattern tries the pattern's own text as a request: its wildcards are
+// matched only by wildcards, and a missing method or host only by a missing one.
+func (c *companions) coverPattern(pattern string) bool {
+	front, path, _ := strings.Cut(strings.TrimSpace(pattern), "/")
+	method, host := "", front
+	if space := strings.LastIndexAny(front, " \t"); space >= 0 {
+		method, host = strings.ToUpper(strings.TrimSpace(front[:space])), front[space+1:]
+	}
+	var target route.Target
+	target.Reset(method, "", host, "/"+strings.Replace(path, "**", "*/*/*/*", 1))
+	return slices.ContainsFunc(c.index.Candidates(nil, &target), func(id int) bool {
+		s := c.scopes[id]
+		_, matches := target.Match(s.match)
+		return (matches || len(s.match) == 0) && !target.Excepted(s.except)
+	})
+}

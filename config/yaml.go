@@ -1,0 +1,136 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+func faultOn(line int, format string, args ...any) *Error {
+	return &Error{Line: line, Problem: fmt.Sprintf(format, args...)}
+}
+
+// parseYAML returns the file's one document. Its errors are of type *Error.
+func parseYAML(data []byte) (*node, error) {
+	text, err := decodeText(data)
+	if err != nil {
+		return nil, err
+	}
+	tokens := lexer.Tokenize(text)
+	if err := checkShape(tokens); err != nil {
+		return nil, err
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		return nil, syntaxFault(err, text)
+	}
+	var root *node
+	for _, document := range file.Docs {
+		if document.Body == nil || document.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		if root != nil {
+			return nil, faultOn(lineOf(document.Body), "a second document starts here; remove the --- above it")
+		}
+		if root, err = (anchors{}).convert(document.Body); err != nil {
+			return nil, err
+		}
+	}
+	if root == nil || root.kind == null {
+		return nil, faultOn(1, "the file is empty; for no rules at all, write rules: []")
+	}
+	return root, nil
+}
+
+func decodeText(data []byte) (string, error) {
+	if len(data) > MaxSize {
+		return "", faultOn(0, "the file is over 4 MB; shorten it, for example by merging addresses into CIDRs")
+	}
+	data, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", faultOn(0, "%v; save the file as UTF-8", err)
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
+			return "", faultOn(i+1, "this line is not plain UTF-8 text; save the file as UTF-8, without control characters")
+		}
+	}
+	return text, nil
+}
+
+// The parser's time and memory grow with the square of these, and a rules
+// file needs far less of each.
+const (
+	maxDepth     = 32
+	maxNameBytes = 1024
+	maxFields    = 1000 // of one mapping
+)
+
+// checkShape refuses what would keep the parser busy.
+func checkShape(tokens token.Tokens) error {
+	type block struct{ column, fields int }
+	var blocks []block // the indented mappings and lists that are open
+	brackets := 0
+	for _, tk := range tokens {
+		isName := tk.NextType() == token.MappingValueType
+		switch {
+		case tk.Type == token.SequenceStartType || tk.Type == token.MappingStartType:
+			brackets++
+		case tk.Type == token.SequenceEndType || tk.Type == token.MappingEndType:
+			brackets = max(brackets-1, 0)
+		case isName && len(tk.Value) > maxNameBytes:
+			return faultOn(tk.Position.Line, "%.40q is too long for a field's name; check the quotes and colons here", tk.Value)
+		case isName && brackets == 0 || tk.Type == token.SequenceEntryType || tk.Type == token.MappingKeyType:
+			for len(blocks) > 0 && blocks[len(blocks)-1].column > tk.Position.Column {
+				blocks = blocks[:len(blocks)-1]
+			}
+			if len(blocks) == 0 || blocks[len(blocks)-1].column < tk.Position.Column {
+				blocks = append(blocks, block{column: tk.Position.Column})
+			}
+			if open := &blocks[len(blocks)-1]; tk.Type != token.SequenceEntryType {
+				if open.fields++; open.fields > maxFields {
+					return faultOn(tk.Position.Line, "over %d fields stand side by side here; start each item of a list with a dash", maxFields)
+				}
+			}
+		}
+		if brackets+len(blocks) > maxDepth {
+			return faultOn(tk.Position.Line, "values are nested over %d deep here; close the brackets, and check the indentation", maxDepth)
+		}
+	}
+	return nil
+}
+
+// syntaxFault words the parser's error without quoting the line, which may
+// hold a password.
+func syntaxFault(err error, text string) *Error {
+	syntax, ok := errors.AsType[yaml.Error](err)
+	if !ok || syntax.GetToken() == nil {
+		return faultOn(0, "this is not valid YAML; check the indentation and the quotes")
+	}
+	number := syntax.GetToken().Position.Line
+	mend := "check the indentation, and that quotes and brackets are closed"
+	if lines := strings.Split(text, "\n"); number >= 1 && number <= len(lines) {
+		line := lines[number-1]
+		indent := line[:len(line)-len(strings.TrimLeftFunc(line, unicode.IsSpace))]
+		switch {
+		case strings.Trim(indent, " ") != "":
+			mend = "indent with plain spaces, not tabs"
+		case strings.Contains(line, "/{") || strings.Contains(line, "${"):
+			mend = "inside [ ] or { }, put quotes around a value that has braces"
+		case strings.Contains(line, "*"):
+			mend = "put quotes around a value that starts with *"
+		}
+	}
+	return faultOn(number, "this is not valid YAML (%.100s); %s", syntax.GetMessage(), mend)
+}
