@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/config"
+)
+
+//go:embed demo.yaml
+var demoRules []byte
+
+// demoGuide takes the gateway's URL and the way to run weir.
+const demoGuide = `weir is guarding a sample API at %[1]s. In another terminal, try:
+
+  # 5 in 10 s, then 429
+  %[2]s probe %[1]s/hello -n 8
+  curl -i %[1]s/hello
+
+  # 10 in 60 s, then a ban of at least 30 s
+  %[2]s probe %[1]s/search -n 13
+
+  # one order in 3 s, refused with the application's own error
+  %[2]s probe %[1]s/orders -X POST -n 5 --interval 1s
+
+  # only failed logins count, 3 a minute
+  %[2]s probe %[1]s/login -d password=secret -n 6
+  %[2]s probe %[1]s/login -d password=guess -n 6
+
+  # a slow report: 2 at a time, and 2 more may wait
+  %[2]s probe %[1]s/report -n 6 -c 6
+
+`
+
+const demoDrain = 2 * time.Second
+
+type demoCmd struct {
+	Listen string `placeholder:"ADDR" help:"Where the gateway listens (default 127.0.0.1:8080, or a free port if that is taken)."`
+}
+
+func (c *demoCmd) Run(ctx context.Context, con *console) error {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	app := &http.Server{Handler: demoAPI(), ReadHeaderTimeout: 10 * time.Second}
+	defer app.Close()
+	go app.Serve(socket) //nolint:errcheck // the gateway reports an application that is gone
+
+	file, err := c.file("http://" + socket.Addr().String())
+	if err != nil {
+		return err
+	}
+	s, err := openService(file, con.logger)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(con.stdout, demoGuide, s.ports.URL("gateway"), ownCommand())
+	fmt.Fprintln(con.stdout, "Ctrl-C stops the demo.")
+	return s.run(ctx, demoDrain)
+}
+
+func (c *demoCmd) file(upstream string) (*config.File, error) {
+	file, err := config.Parse("", demoRules)
+	if err != nil {
+		return nil, err
+	}
+	file.Gateway = &config.Gateway{Listen: cmp.Or(c.Listen, freeOrAny("127.0.0.1:8080")), Upstream: upstream}
+	if err := file.Validate(); err != nil {
+		return nil, asFlagError(err)
+	}
+	if addr, err := net.ResolveTCPAddr("tcp", file.Gateway.Listen); err != nil || !addr.IP.IsLoopback() {
+		return nil, usageError{errors.New("--listen: the demo stays on this machine; write it like 127.0.0.1:8080")}
+	}
+	return file, nil
+}
+
+// freeOrAny returns a loopback address if it is free, and otherwise one whose
+// port the system picks.
+func freeOrAny(addr string) string {
+	socket, err := net.Listen("tcp", addr)
+	if err != nil || socket.Close() != nil {
+		return "127.0.0.1:0"
+	}
+	return addr
+}
+
+// ownCommand returns what the user typed to run weir.
+func ownCommand() string {
+	if strings.Contains(os.Args[0], "go-build") {
+		return "go run ./cmd/weir"
+	}
+	return os.Args[0]
+}
+
+func demoAPI() http.Handler {
+	answer := func(w http.ResponseWriter, status int, body string) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		io.WriteString(w, body+"\n")
+	}
+	mux := http.NewServeMux()
+	for pattern, body := range map[string]string{
+		"GET /{$}":     `{"routes":["GET /hello","GET /search","POST /orders","POST /login","GET /report"]}`,
+		"GET /hello":   `{"message":"hello"}`,
+		"GET /search":  `{"results":["sluice","spillway","weir"]}`,
+		"POST /orders": `{"order":"placed"}`,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, body) })
+	}
+	mux.HandleFunc("POST /login", func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("password") == "secret" {
+			answer(w, http.StatusOK, `{"message":"welcome"}`)
+		} else {
+			answer(w, http.StatusUnauthorized, `{"message":"wrong password"}`)
+		}
+	})
+	mux.HandleFunc("GET /report", func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(time.Second)
+		answer(w, http.StatusOK, `{"rows":1000}`)
+	})
+	return mux
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/gateway"
+	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/store"
+)
+
+type serveCmd struct {
+	Config string        `short:"c" placeholder:"FILE" help:"The rules file."`
+	Drain  time.Duration `default:"25s" help:"How long requests may take to end after SIGTERM."`
+
+	Flags serveFlags `embed:"" group:"Without a rules file"`
+}
+
+func (c *serveCmd) Run(ctx context.Context, con *console) error {
+	file, err := c.load()
+	if err != nil {
+		return err
+	}
+	s, err := openService(file, con.logger)
+	if err != nil {
+		return err
+	}
+	return s.run(ctx, c.Drain)
+}
+
+func (c *serveCmd) load() (*config.File, error) {
+	switch {
+	case c.Config == "":
+		return c.Flags.file()
+	case c.Flags.anySet():
+		return nil, usageError{errors.New("with -c the settings come from the file; move the other flags into it")}
+	}
+	file, err := config.Load(c.Config)
+	if err == nil && file.Gateway == nil && file.Check == nil {
+		return nil, file.Errorf("", "there is nothing to serve; add a gateway section with the application's upstream, or a check section")
+	}
+	return file, err
+}
+
+// service is a running weir. Its parts add listeners, tasks and closers to it.
+type service struct {
+	file    *config.File // as it was at the start; Path is empty if it came from flags
+	logger  *slog.Logger
+	store   store.Store
+	limiter *weir.Limiter
+
+	listeners []listen.Listener
+	tasks     []func(context.Context) // run beside the listeners, until those have drained
+	closers   []func()                // called last to first, after the tasks have ended
+	ports     *listen.Group
+}
+
+// openService readies everything that file asks for, and opens the ports.
+// The caller must run it.
+func openService(file *config.File, logger *slog.Logger) (*service, error) {
+	s := &service{file: file, logger: logger}
+	file.Limiter.Logger = logger
+	for _, warning := range file.Warnings() {
+		logger.Warn(warning.Error())
+	}
+	for _, step := range []func() error{
+		s.rejectUnsupported,
+		s.openStore,
+		s.openLimiter,
+		s.addGateway,
+		s.openPorts,
+	} {
+		if err := step(); err != nil {
+			s.close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *service) rejectUnsupported() error {
+	const problem = "this build does not support it; remove it"
+	if s.file.Check != nil {
+		return s.file.Errorf("check", problem)
+	}
+
+	if s.file.Admin != nil {
+		return s.file.Errorf("admin", problem)
+	}
+
+	if s.file.Store.StateFile != "" {
+		return s.file.Errorf("store.state_file", problem)
+	}
+	return nil
+}
+
+// openStore leaves the choice of store to package config, so that a Go program
+// that loads the same file counts in the same place.
+func (s *service) openStore() (err error) {
+	if s.store, err = s.file.OpenStore(); err == nil {
+		s.closers = append(s.closers, func() { _ = s.store.Close() })
+	}
+	return err
+}
+
+func (s *service) openLimiter() (err error) {
+	s.file.Limiter.Store = s.store
+	if s.limiter, err = weir.New(s.file.Limiter); err == nil {
+		s.closers = append(s.closers, func() { _ = s.limiter.Close() })
+	}
+	return err
+}
+
+func (s *service) addGateway() error {
+	settings := s.file.Gateway
+	if settings == nil {
+		return nil
+	}
+	tlsConfig, err := gatewayTLS(s.file, s.logger)
+	if err != nil {
+		return err
+	}
+	proxy, err := gateway.New(gateway.Options{Upstream: settings.Upstream, Timeout: settings.Timeout, Logger: s.logger})
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, proxy.Close)
+	s.listeners = append(s.listeners, listen.Listener{Name: "gateway", Addr: settings.Listen, Handler: s.limiter.Handler(proxy), TLS: tlsConfig})
+	return nil
+}
+
+func (s *service) openPorts() (err error) {
+	s.ports, err = listen.Open(s.logger, s.listeners...)
+	return err
+}
+
+// run serves until ctx is done, drains, and closes the service.
+func (s *service) run(ctx context.Context, drain time.Duration) error {
+	defer s.close()
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	taskCtx, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopTasks()
+	for _, task := range s.tasks {
+		tasks.Go(func() { task(taskCtx) })
+	}
+	return s.ports.Serve(ctx, drain)
+}
+
+func (s *service) close() {
+	for _, closer := range slices.Backward(s.closers) {
+		closer()
+	}
+}
