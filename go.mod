@@ -9,4 +9,5 @@ require (
 	github.com/goccy/go-yaml v1.19.2
 	golang.org/x/net v0.64.0
 	golang.org/x/text v0.44.0
+	pgregory.net/rapid v1.3.0
 )
