@@ -1,0 +1,250 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// chunkSize bounds the work of one command, so that decisions get their turn.
+const chunkSize = 500
+
+// Ban implements [store.Store].
+func (s *Store) Ban(ctx context.Context, network netip.Prefix, d time.Duration) (store.Ban, error) {
+	now, err := s.announce(ctx, change{Kind: changeBan, Network: network}, network.String(), strconv.FormatInt(d.Microseconds(), 10))
+	if err != nil {
+		return store.Ban{}, err
+	}
+	return manualBan(network, now+d.Microseconds()), nil
+}
+
+// A listing has three parts. A cursor is a part's letter and a place in it.
+const (
+	manualPart = 'm' // the last network listed
+	redisPart  = 'r' // the last member of the index that was read
+	outagePart = 'o' // the fallback's cursor
+)
+
+func cursorAt(part byte, place string) string {
+	return string(part) + base64.RawURLEncoding.EncodeToString([]byte(place))
+}
+
+// Bans implements [store.Store]. It includes the bans that this instance
+// started during an outage.
+func (s *Store) Bans(ctx context.Context, sel store.Selector, cursor string, size int) (store.Page, error) {
+	if cursor == "" {
+		cursor = cursorAt(manualPart, "")
+	}
+	place, err := base64.RawURLEncoding.DecodeString(cursor[1:])
+	if err != nil || !slices.Contains([]byte{manualPart, redisPart, outagePart}, cursor[0]) {
+		return store.Page{}, store.ErrBadCursor
+	}
+	if err := s.sync(ctx); err != nil {
+		return store.Page{}, err
+	}
+	l := listing{Store: s, sel: sel, size: max(size, 1), page: store.Page{Now: time.UnixMicro(s.redisNow())}}
+	parts := []func(context.Context, string) error{l.addManual, l.addEarned, l.addFromOutages}
+	for _, add := range parts[slices.Index([]byte{manualPart, redisPart, outagePart}, cursor[0]):] {
+		if err := add(ctx, string(place)); err != nil {
+			return store.Page{}, err
+		}
+		if place = nil; l.page.Next != "" {
+			break
+		}
+	}
+	return l.page, nil
+}
+
+// listing is a page being filled. Each part sets page.Next if it has more.
+type listing struct {
+	*Store
+	sel  store.Selector
+	size int
+	page store.Page
+}
+
+func (l *listing) room() int { return l.size - len(l.page.Bans) }
+
+func (l *listing) addManual(_ context.Context, after string) error {
+	var last netip.Prefix
+	if last.UnmarshalText([]byte(after)) != nil {
+		return store.ErrBadCursor
+	}
+	l.page.Bans = slices.DeleteFunc(l.manualBans(l.sel), func(b store.Ban) bool { return b.Network.Compare(last) <= 0 })
+	if l.room() <= 0 {
+		l.page.Bans = l.page.Bans[:l.size]
+		l.page.Next = cursorAt(manualPart, l.page.Bans[l.size-1].Network.String())
+	}
+	return nil
+}
+
+func (l *listing) addEarned(ctx context.Context, after string) error {
+	now := l.page.Now.UnixMicro()
+	return l.walk(ctx, l.names.bans, max(after, indexTime(now+1)), l.sel, func(found []indexed) bool {
+		for _, entry := range found {
+			if entry.member != l.names.member(entry.ban, entry.ban.Until) {
+				continue // the key has been lost, reset or banned anew
+			}
+			if l.room() == 0 {
+				l.page.Next = cursorAt(redisPart, after)
+				return false
+			}
+			l.page.Bans, after = append(l.page.Bans, entry.ban), entry.member
+		}
+		return true
+	})
+}
+
+func (l *listing) addFromOutages(ctx context.Context, cursor string) error {
+	page, err := l.fallback.Bans(ctx, l.sel, cursor, l.room())
+	if l.room() == 0 && len(page.Bans) > 0 {
+		l.page.Next = cursorAt(outagePart, cursor)
+		return err
+	}
+	if l.page.Bans = append(l.page.Bans, l.onRedisClock(page.Bans)...); page.Next != "" {
+		l.page.Next = cursorAt(outagePart, page.Next)
+	}
+	return err
+}
+
+// indexed is a member of an index, and the record that its key now holds.
+type indexed struct {
+	member string
+	ban    store.Ban // only the rule and the key, if there is no record
+}
+
+// walk visits, a chunk at a time, the selected members of an index that sort
+// after the given text. The selecting is done here, to spare Redis.
+func (s *Store) walk(ctx context.Context, index, after string, sel store.Selector, visit func([]indexed) (more bool)) error {
+	for {
+		var members []string
+		var found []indexed
+		err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) (err error) {
+			members, err = client.Do(ctx, client.B().Zrangebylex().Key(index).Min("("+after).Max("+").Limit(0, chunkSize).Build()).AsStrSlice()
+			for _, member := range members {
+				if ban, ok := s.names.parseMember(member); ok && sel.Selects(ban) {
+					found = append(found, indexed{member, ban})
+				}
+			}
+			if err != nil || len(found) == 0 {
+				return absentIfForeign(err)
+			}
+			return s.readRecords(ctx, client, found)
+		})
+		if err != nil || len(found) > 0 && !visit(found) || len(members) < chunkSize {
+			return err
+		}
+		after = members[len(members)-1]
+	}
+}
+
+// readRecords completes each entry's ban from its key.
+func (s *Store) readRecords(ctx context.Context, client rueidis.Client, entries []indexed) error {
+	keys := make([]string, len(entries))
+	for i, entry := range entries {
+		keys[i] = s.names.of(entry.ban)
+	}
+	values, err := client.Do(ctx, client.B().Mget().Key(keys...).Build()).AsStrSlice()
+	for i, value := range values[:min(len(values), len(entries))] {
+		ban := &entries[i].ban
+		*ban = parseState([]byte(value), s.redisNow()).ban.export(ban.Rule, ban.Key)
+	}
+	return err
+}
+
+// remove deletes the entries' keys, and their places in the indexes.
+func (s *Store) remove(ctx context.Context, entries []indexed) error {
+	var keys, bans, offences []string
+	for _, entry := range entries {
+		keys = append(keys, s.names.of(entry.ban))
+		bans = append(bans, s.names.member(entry.ban, entry.ban.Until))
+		offences = append(offences, s.names.member(entry.ban, entry.ban.Forget))
+	}
+	return s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
+		b := client.B()
+		// If the keys stay, they must stay where a later Lift finds them.
+		if err := client.Do(ctx, b.Del().Key(keys...).Build()).Error(); err != nil {
+			return err
+		}
+		for _, reply := range client.DoMulti(ctx, b.Zrem().Key(s.names.bans).Member(bans...).Build(), b.Zrem().Key(s.names.offences).Member(offences...).Build()) {
+			if err := absentIfForeign(reply.Error()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Lift implements [store.Store]. During an outage it fails, and lifts nothing.
+func (s *Store) Lift(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
+	lifted, err := s.liftManual(ctx, sel)
+	if err != nil {
+		return nil, err
+	}
+	now := s.redisNow()
+	var removeErr error
+	err = s.walk(ctx, s.names.offences, indexTime(now), sel, func(found []indexed) bool {
+		found = slices.DeleteFunc(found, func(e indexed) bool { return e.member != s.names.member(e.ban, e.ban.Forget) })
+		for _, entry := range found {
+			if now < entry.ban.Until.UnixMicro() && !entry.ban.Shadow {
+				lifted = append(lifted, entry.ban)
+			}
+		}
+		if len(found) > 0 {
+			removeErr = s.remove(ctx, found)
+		}
+		return removeErr == nil
+	})
+	if err = cmp.Or(err, removeErr); err != nil {
+		return nil, err
+	}
+	ch := change{Kind: changeLift, Network: sel.Network, Rule: sel.Rule, Key: sel.Key}
+	lifted = append(lifted, s.liftHere(ch)...)
+	_, err = s.announce(ctx, ch)
+	return lifted, err
+}
+
+func (s *Store) liftManual(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
+	if err := s.sync(ctx); err != nil {
+		return nil, err
+	}
+	lifted := s.manualBans(sel)
+	for chunk := range slices.Chunk(lifted, chunkSize) {
+		var networks []string
+		for _, ban := range chunk {
+			networks = append(networks, ban.Network.String())
+		}
+		err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
+			return client.Do(ctx, client.B().Zrem().Key(s.names.manual).Member(networks...).Build()).Error()
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return lifted, nil
+}
+
+// Reset implements [store.Store]. During an outage it fails, and resets nothing.
+func (s *Store) Reset(ctx context.Context, key store.Key) error {
+	ch := change{Kind: changeReset, Rule: key.Rule(), Key: key.String()}
+	entry := []indexed{{ban: store.Ban{Rule: ch.Rule, Key: ch.Key}}}
+	err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error { return s.readRecords(ctx, client, entry) })
+	if err == nil {
+		err = s.remove(ctx, entry)
+	}
+	if err != nil {
+		return err
+	}
+	s.known.forget(ch)
+	_ = s.fallback.Reset(ctx, key) // it never fails
+	_, err = s.announce(ctx, ch)
+	return err
+}

@@ -1,0 +1,268 @@
+package redis
+
+import (
+	"context"
+	_ "embed"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/weirlimit/weir/store"
+)
+
+//go:embed decide.lua
+var decideSource string
+
+var decideScript = rueidis.NewLuaScript(decideSource)
+
+const (
+	// batchChecks closes a batch, so that Redis is never held for long.
+	batchChecks = 128
+	// usualSenders lets this process prepare one batch while Redis runs another.
+	usualSenders = 2
+	// mostSenders is reached only while full batches wait, as on a distant Redis.
+	mostSenders = 8
+)
+
+// draft is a script call being written.
+type draft struct {
+	request  []byte
+	names    []byte // the keys' names, end to end
+	nameEnds []int
+	hasBans  bool
+}
+
+var drafts = sync.Pool{New: func() any { return new(draft) }}
+
+// batch is the queries that travel in one script call.
+type batch struct {
+	draft      *draft
+	answersEnd int // where the details begin in the reply
+	next       *batch
+
+	done     chan struct{} // nil if the only caller sends the batch itself
+	watchdog *time.Timer
+	finished sync.Once
+
+	// Set before done is closed.
+	reply []byte
+	sent  int64
+	err   error
+}
+
+func newBatch() *batch {
+	d := drafts.Get().(*draft)
+	*d = draft{request: append(d.request[:0], 0, 0, 0, 0), names: d.names[:0], nameEnds: d.nameEnds[:0]}
+	return &batch{draft: d, answersEnd: numberSize}
+}
+
+// add appends a query, and returns where its answers will begin in the reply.
+func (b *batch) add(n *names, q *store.Query, keys []*known, now func() int64) (at int) {
+	at, d := b.answersEnd, b.draft
+	suspect := slices.ContainsFunc(keys, (*known).wasRefused)
+	for i := range q.Checks {
+		check := &q.Checks[i]
+		watched := suspect || keys[i] != nil && now() < keys[i].watchUntil
+		d.request = appendCheck(d.request, check, watched, i == len(q.Checks)-1)
+		d.names = n.appendKey(d.names, &check.Key)
+		d.nameEnds = append(d.nameEnds, len(d.names))
+		d.hasBans = d.hasBans || len(check.Bans) > 0
+		b.answersEnd += answerSize(check)
+	}
+	return at
+}
+
+// arguments turns the draft into the script's keys and arguments.
+func (b *batch) arguments(n *names, clock func() time.Time) (keys, args []string) {
+	d := b.draft
+	defer drafts.Put(d)
+	le.PutUint32(d.request, uint32(len(d.nameEnds)))
+	keys = make([]string, 0, len(d.nameEnds)+4)
+	all, start := string(d.names), 0
+	for _, end := range d.nameEnds {
+		keys, start = append(keys, all[start:end]), end
+	}
+	if d.hasBans {
+		keys = append(keys, n.bans, n.offences)
+	}
+	args = append(keys[len(keys):], string(d.request))
+	if clock != nil {
+		args = append(args, strconv.FormatInt(clock().UnixMicro(), 10))
+	}
+	return keys, args
+}
+
+// finish releases the callers with the first outcome that it is given.
+func (b *batch) finish(reply []byte, sent int64, err error) {
+	b.finished.Do(func() {
+		b.reply, b.sent, b.err = reply, sent, err
+		if b.done != nil {
+			close(b.done)
+		}
+	})
+}
+
+// batcher gathers the queries that wait at the same moment. It has no timer
+// to fill a batch: one grows only while earlier ones are under way.
+type batcher struct {
+	link  *link
+	names *names
+	now   func() int64
+	clock func() time.Time // replaces Redis's, in tests
+
+	mu          sync.Mutex
+	first, last *batch // waiting to be sent
+	senders     int
+}
+
+// submit sends q, and returns its batch and the offset of its answers. A
+// query that failed may have been charged, so it is never sent again.
+func (br *batcher) submit(ctx context.Context, q *store.Query, keys []*known) (b *batch, at int, err error) {
+	br.mu.Lock()
+	if br.senders == 0 && br.mayWaitFor(ctx) {
+		br.senders++
+		br.mu.Unlock()
+		b = newBatch()
+		at = b.add(br.names, q, keys, br.now)
+		br.send(b)
+		br.handOver()
+		return b, at, b.err
+	}
+	b = br.open()
+	at = b.add(br.names, q, keys, br.now)
+	br.mu.Unlock()
+	if hungUp := ctx.Done(); hungUp == nil {
+		<-b.done
+	} else {
+		select {
+		case <-b.done:
+		case <-hungUp:
+			return nil, 0, ctx.Err()
+		}
+	}
+	return b, at, b.err
+}
+
+// mayWaitFor reports whether a lone caller can make the call itself, which
+// saves two changes of goroutine but cannot be interrupted. The client keeps
+// to a deadline only on a connection that is already open.
+func (br *batcher) mayWaitFor(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return br.link.warm() && (!ok || time.Until(deadline) > br.link.timeout)
+}
+
+// open returns a waiting batch that has room, and sees that it will be sent.
+func (br *batcher) open() *batch {
+	if br.last != nil && len(br.last.draft.nameEnds) < batchChecks {
+		return br.last
+	}
+	b := newBatch()
+	b.done = make(chan struct{})
+	// The margin lets a call's own timeout come first, and its reply be read.
+	b.watchdog = time.AfterFunc(br.link.timeout+br.link.timeout/4, func() { b.finish(nil, 0, context.DeadlineExceeded) })
+	if br.senders < usualSenders || br.last != nil && br.senders < mostSenders {
+		br.senders++
+		go br.sendWaiting()
+	}
+	if br.last == nil {
+		br.first = b
+	} else {
+		br.last.next = b
+	}
+	br.last = b
+	return b
+}
+
+// handOver ends a caller's turn as a sender.
+func (br *batcher) handOver() {
+	br.mu.Lock()
+	defer br.mu.Unlock()
+	if br.first == nil {
+		br.senders--
+	} else {
+		go br.sendWaiting()
+	}
+}
+
+// sendWaiting is a sender: it works until no batch waits.
+func (br *batcher) sendWaiting() {
+	for {
+		runtime.Gosched() // callers that are ready to run join the batch first
+		b := br.take()
+		if b == nil {
+			return
+		}
+		select {
+		case <-b.done: // its callers have given up
+		default:
+			br.send(b)
+			b.watchdog.Stop()
+		}
+	}
+}
+
+func (br *batcher) take() *batch {
+	br.mu.Lock()
+	defer br.mu.Unlock()
+	b := br.first
+	if b == nil {
+		br.senders--
+		return nil
+	}
+	if br.first, b.next = b.next, nil; br.first == nil {
+		br.last = nil
+	}
+	return b
+}
+
+func (br *batcher) send(b *batch) {
+	sent := br.now()
+	var reply []byte
+	err := br.link.call(func(ctx context.Context, client rueidis.Client) (err error) {
+		reply, err = br.run(ctx, client, b)
+		return err
+	})
+	b.finish(reply, sent, err)
+}
+
+// run makes b's script call.
+func (br *batcher) run(ctx context.Context, client rueidis.Client, b *batch) ([]byte, error) {
+	keys, args := b.arguments(br.names, br.clock)
+	for {
+		reply, err := decideScript.Exec(ctx, client, keys, args).AsBytes()
+		// While the slot moves, Cluster turns a call away without running it.
+		if refusal, ok := rueidis.IsRedisErr(err); ok && refusal.IsTryAgain() && pause(ctx, 5*time.Millisecond) {
+			continue
+		}
+		if err == nil && len(reply) < b.answersEnd {
+			err = errBadReply
+		}
+		return reply, err
+	}
+}
+
+// probe runs a decision that writes and names several keys, since a Redis
+// that is read-only, full or moving the slot still answers anything less.
+func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
+	limit := store.Limit{Algorithm: store.Fixed, Count: store.MaxCount, Burst: store.MaxCount, Window: store.MinWindow}
+	check := store.Check{Limits: []store.Limit{limit}, Cost: 1, Bans: []time.Duration{store.MinWindow}}
+	check.Key.Start("") // no rule has this name
+	b := newBatch()
+	b.add(br.names, &store.Query{Checks: []store.Check{check}}, []*known{nil}, br.now)
+	_, err := br.run(ctx, client, b)
+	return err
+}
+
+// pause waits for d, and reports whether ctx outlasted it.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,180 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+const (
+	// askAfter is how long a refusal is repeated before one request asks again.
+	askAfter = int64(time.Second / time.Microsecond)
+	// trustFor is how long the others repeat it meanwhile; later they wait.
+	trustFor = askAfter * 3 / 2
+)
+
+// Decide implements [store.Store].
+//
+// In a refusal that is repeated without asking Redis, a key that Redis has
+// neither refused nor been asked about along with it is reported as unused.
+func (s *Store) Decide(ctx context.Context, q *store.Query) error {
+	var room [4]*known
+	var awaited *known
+	for {
+		now, keys := s.now(), s.known.lookUp(room[:0], q)
+		if s.link.down.Load() {
+			return s.decideInOutage(q, keys)
+		}
+		if now < s.outageBansUntil.Load() && s.bannedInOutage(q) {
+			return s.decideFromMemory(q, keys)
+		}
+		k := refuser(q, keys, now)
+		if k == nil {
+			return s.askRedis(ctx, q, keys)
+		}
+		if now-k.heard < askAfter || awaited != nil && k != awaited {
+			repeatRefusal(q, keys, now, k.skew)
+			return nil
+		}
+		asking := k.asking.Load()
+		if asking == nil {
+			if claim := make(chan struct{}); k.asking.CompareAndSwap(nil, &claim) {
+				return s.askAgain(ctx, q, keys, k, claim)
+			}
+			continue
+		}
+		if now-k.heard < trustFor {
+			repeatRefusal(q, keys, now, k.skew)
+			return nil
+		}
+		select {
+		case <-*asking:
+			awaited = k
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if s.link.failing() {
+			return s.decideInOutage(q, keys)
+		}
+	}
+}
+
+// refuser returns the most recently heard of the keys that Redis has refused
+// and that refuse q. It returns nil if q would change anything in Redis.
+func refuser(q *store.Query, keys []*known, now int64) (latest *known) {
+	for i, k := range keys {
+		check := &q.Checks[i]
+		if check.Mode == store.Record {
+			return nil
+		}
+		if k == nil {
+			continue
+		}
+		f := k.judge(check, now+k.skew, nil)
+		if f.startsBan || f.raised {
+			return nil
+		}
+		if f.refuses() && !check.Shadow && k.wasRefused() && (latest == nil || k.heard > latest.heard) {
+			latest = k
+		}
+	}
+	return latest
+}
+
+func repeatRefusal(q *store.Query, keys []*known, now, skew int64) {
+	for i, k := range keys {
+		check := &q.Checks[i]
+		if k == nil {
+			check.Result = new(state).judge(check, now+skew, check.Usage).Result
+		} else {
+			check.Result = k.judge(check, now+k.skew, check.Usage).Result
+		}
+	}
+	q.Now, q.Degraded = now+skew, false
+}
+
+// askAgain asks on behalf of all requests that k refuses, so it goes on even
+// if its own caller hangs up.
+func (s *Store) askAgain(ctx context.Context, q *store.Query, keys []*known, k *known, claim chan struct{}) error {
+	defer close(claim)
+	err := s.askRedis(context.WithoutCancel(ctx), q, keys)
+	// If k was replaced the claim stays, or a request that still holds k would ask too.
+	if slices.Contains(s.known.lookUp(nil, q), k) {
+		k.asking.Store(nil)
+	}
+	return err
+}
+
+func (s *Store) askRedis(ctx context.Context, q *store.Query, keys []*known) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if len(q.Checks) == 0 {
+		q.Now, q.Degraded = s.now()+s.skew.Load(), false
+		return nil
+	}
+	lifts := s.known.lifts.Load()
+	b, at, err := s.batcher.submit(ctx, q, keys)
+	if err == nil {
+		err = s.readAnswers(q, keys, b, at, lifts)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	default:
+		return s.decideInOutage(q, keys)
+	}
+}
+
+// readAnswers fills in q from b's reply, and keeps any states that came with it.
+func (s *Store) readAnswers(q *store.Query, keys []*known, b *batch, at int, lifts uint64) error {
+	var room [4]told
+	states := room[:0]
+	for i := range q.Checks {
+		st, err := readAnswer(&q.Checks[i], b.reply[at:], b.reply[b.answersEnd:])
+		if err != nil {
+			return err
+		}
+		states, at = append(states, st), at+answerSize(&q.Checks[i])
+	}
+	q.Now, q.Degraded = number(b.reply), false
+	for i, st := range states {
+		if st.ok {
+			s.known.put(&q.Checks[i].Key, learn(q, i, st.value, keys, b.sent), lifts)
+		} else if keys[i] != nil {
+			s.known.put(&q.Checks[i].Key, nil, lifts)
+		}
+	}
+	return nil
+}
+
+// learn returns what to keep of the key of q's check i, given the value that
+// came with the answer, what was known before, and when q was sent.
+func learn(q *store.Query, i int, value []byte, before []*known, heard int64) *known {
+	check, old := &q.Checks[i], before[i]
+	k := &known{state: parseState(value, q.Now), rule: check.Key.Rule(), heard: heard, skew: q.Now - heard}
+	if old != nil {
+		k.key, k.watchUntil = old.key, old.watchUntil
+	} else {
+		k.key = check.Key.String()
+	}
+	refuses := func(c store.Check) bool { return !c.Shadow && c.Result.Verdict >= store.Limited }
+	if slices.ContainsFunc(before, (*known).wasRefused) || slices.ContainsFunc(q.Checks, refuses) {
+		k.watchUntil = heard + trustFor
+	}
+	usedUp := slices.ContainsFunc(check.Usage, func(u store.Usage) bool { return u.Remaining < check.Cost })
+	switch {
+	case q.Now < k.ban.until && !k.ban.shadow:
+		k.rank = banned
+	case refuses(*check) || usedUp && old.wasRefused():
+		k.rank = refused
+	}
+	if k.keepUntil = k.watchUntil; usedUp || k.wasRefused() {
+		k.keepUntil = max(k.keepUntil, k.lastRefusal()-k.skew)
+	}
+	return k
+}

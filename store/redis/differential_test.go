@@ -1,0 +1,148 @@
+package redis
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weirlimit/weir/internal/redistest"
+	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/memory"
+	"github.com/weirlimit/weir/store/storetest"
+)
+
+// dice draws settings and traffic, from the smallest values to the largest.
+type dice struct{ *rand.Rand }
+
+// upTo returns 1 to most, with every order of magnitude as likely.
+func (d dice) upTo(most int64) int64 {
+	for {
+		if bound := most >> d.IntN(50); bound > 0 {
+			return bound - d.Int64N((bound+1)/2)
+		}
+	}
+}
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) recount(limit *store.Limit) {
+	limit.Count = d.upTo([]int64{10, 300, store.MaxCount}[d.IntN(3)])
+	limit.Burst = limit.Count
+	if limit.Algorithm == store.Bucket {
+		refills := min(4, int64(store.MaxDuration/limit.Window))
+		limit.Burst = d.upTo(min(store.MaxCount, refills*limit.Count))
+	}
+}
+
+func (d dice) rule(name string, longest time.Duration) store.Check {
+	check := rule(name, 1, time.Second)
+	check.Limits = make([]store.Limit, 1+d.IntN(3))
+	for i := range check.Limits {
+		window := max(store.MinWindow, longest>>d.IntN(4)-time.Millisecond).Truncate(time.Microsecond) + micros(int64(i))
+		check.Limits[i] = store.Limit{Algorithm: store.Algorithm(d.IntN(3)), Window: window}
+		d.recount(&check.Limits[i])
+	}
+	for range d.IntN(3) {
+		check.Bans = append(check.Bans, micros(d.upTo(longest.Microseconds())))
+	}
+	check.Forget = micros(d.upTo(longest.Microseconds()))
+	return check
+}
+
+// vary returns a request under a rule, which now and then is reloaded.
+func (d dice) vary(rule *store.Check) store.Check {
+	if d.oneIn(25) {
+		d.recount(&rule.Limits[d.IntN(len(rule.Limits))])
+	}
+	if d.oneIn(60) {
+		rule.Shadow = !rule.Shadow
+	}
+	check, most := *rule, int64(store.MaxCount)
+	for _, limit := range check.Limits {
+		most = min(most, limit.Burst)
+	}
+	check.Cost = d.upTo(most)
+	switch d.IntN(16) {
+	case 0:
+		check.Mode = store.Peek
+	case 1:
+		check.Mode = store.Record
+	case 2:
+		check.Reserved = d.upTo(most)
+	case 3:
+		check.Preflight, check.Bans = true, nil
+	case 4:
+		check.Limits = nil
+	}
+	return check
+}
+
+func TestBothStoresDecideAlike(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	verdicts := map[store.Verdict]int{}
+	const seeds, steps = 60, 300
+	for seed := range uint64(seeds) {
+		d, clock := dice{rand.New(rand.NewPCG(seed, 0))}, new(storetest.Clock)
+		remote := open(t, Options{URL: server.URL(), Prefix: fmt.Sprint("seed", seed), clock: clock.Now})
+		local, err := memory.New(memory.Options{Clock: clock.Now})
+		must(t, err)
+		longest := []time.Duration{10 * time.Millisecond, time.Second, time.Minute, 24 * time.Hour, store.MaxDuration}[seed%5]
+		rules := []store.Check{d.rule("a", longest), d.rule("b", longest), d.rule("c", longest)}[:1+seed%3]
+		// A repeated refusal knows only the keys that were asked about with it,
+		// so where the rules of a query vary, the script answers every time.
+		scriptOnly := seed%2 == 0
+		for step := range steps {
+			var checks []store.Check
+			for _, i := range d.Perm(len(rules)) {
+				if !scriptOnly || !d.oneIn(3) {
+					checks = append(checks, d.vary(&rules[i]))
+				}
+			}
+			if scriptOnly {
+				remote.known.drop(func(*known) bool { return true })
+			}
+			got, want := remote.decide(checks...), query(checks...)
+			must(t, local.Decide(t.Context(), want))
+			pause := micros(d.upTo(longest.Microseconds()/100) >> d.IntN(3))
+			for i, check := range want.Checks {
+				if got.Checks[i].Result != check.Result || !slices.Equal(got.Checks[i].Usage, check.Usage) {
+					t.Fatalf("seed %d, step %d:\nredis  %+v\nmemory %+v", seed, step, got.Checks[i], check)
+				}
+				verdicts[check.Result.Verdict]++
+				if wait := check.Result.Wait; wait > 0 && wait < 100*24*time.Hour && d.oneIn(6) {
+					pause = wait - micros(d.Int64N(2))
+				}
+			}
+			clock.Advance(pause)
+		}
+		must(t, local.Close())
+		must(t, remote.Close())
+	}
+	if repeated := seeds*steps - server.ScriptCalls(); len(verdicts) != 4 || repeated < 2000 {
+		t.Errorf("the traffic is too tame: verdicts %v, and %d queries needed no script", verdicts, repeated)
+	}
+}
+
+func TestLongestSlidingLogsAgree(t *testing.T) {
+	t.Parallel()
+	clock := new(storetest.Clock)
+	remote := open(t, Options{URL: redistest.Start(t).URL(), clock: clock.Now})
+	local, err := memory.New(memory.Options{Clock: clock.Now})
+	must(t, err)
+	defer local.Close()
+	for step := range 1500 {
+		count, pause := int64(128), time.Microsecond
+		if step >= 130 {
+			count, pause = 500, 2345*time.Microsecond
+		}
+		check := rule("r", count, time.Second)
+		got, want := remote.decide(check), query(check)
+		must(t, local.Decide(t.Context(), want))
+		equal(t, fmt.Sprint("result ", step), got.Checks[0].Result, want.Checks[0].Result)
+		equal(t, fmt.Sprint("usage ", step), got.Checks[0].Usage[0], want.Checks[0].Usage[0])
+		clock.Advance(pause)
+	}
+}

@@ -1,0 +1,192 @@
+package redis
+
+import (
+	"hash/maphash"
+	"maps"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/weirlimit/weir/internal/algorithm"
+	"github.com/weirlimit/weir/store"
+)
+
+// fingerprint is a seeded 128-bit hash of a key.
+type fingerprint [2]uint64
+
+// rank orders what is known by how late it is given up.
+type rank uint8
+
+const (
+	neverRefused rank = iota // used up, or asked about along with a refused key
+	refused
+	banned
+	ranks
+)
+
+// known is what Redis last said of a key. Only asking changes once it is shared.
+// Times are this process's.
+type known struct {
+	state
+	rule, key string
+	rank      rank
+
+	heard int64 // when the question was sent
+	// skew added to this process's time gives Redis's, or slightly later, so
+	// that a refusal here never outlasts Redis's.
+	skew int64
+	// Until watchUntil every answer on the key brings its state, to keep the
+	// usage in local refusals up to date.
+	watchUntil int64
+	keepUntil  int64
+
+	// asking is set while a request asks Redis again, and closed after.
+	asking atomic.Pointer[chan struct{}]
+}
+
+func (k *known) wasRefused() bool { return k != nil && k.rank >= refused }
+
+// mapEntryBytes covers an entry of a map at the lowest load that a shard allows.
+const mapEntryBytes = 128
+
+func (k *known) bytes() int {
+	size := int(unsafe.Sizeof(*k)) + len(k.key) + cap(k.counters)*int(unsafe.Sizeof(counter{}))
+	for i := range k.counters {
+		size += cap(k.counters[i].Hits) * int(unsafe.Sizeof(algorithm.Hit{}))
+	}
+	return size + size/8 + mapEntryBytes // allocations are rounded up
+}
+
+// knownKeys is a bounded cache of keys that are, or are about to be, refused.
+// Losing an entry costs one more call to Redis.
+type knownKeys struct {
+	shards []knownShard // a power of two of them
+	seeds  [2]maphash.Seed
+	count  atomic.Int64
+	// lifts rises with every lift, so that an answer from before it is not kept.
+	lifts atomic.Uint64
+}
+
+type knownShard struct {
+	mu            sync.Mutex
+	keys          map[fingerprint]*known
+	peak          int // the most that keys has held: a Go map does not shrink
+	bytes, budget int
+	_             [64]byte // keeps neighbours' locks on different cache lines
+}
+
+func newKnownKeys(maxBytes int64) *knownKeys {
+	const leastShardBytes, mostShards = 64 << 10, 256
+	shards := min(mostShards, 1<<bits.Len64(uint64(maxBytes/leastShardBytes/2)))
+	c := &knownKeys{shards: make([]knownShard, shards), seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}}
+	for i := range c.shards {
+		c.shards[i].budget = int(min(maxBytes/int64(shards), 1<<30))
+	}
+	return c
+}
+
+func (c *knownKeys) fingerprint(key *store.Key) fingerprint {
+	return fingerprint{key.Hash(c.seeds[0]), key.Hash(c.seeds[1])}
+}
+
+func (c *knownKeys) shard(id fingerprint) *knownShard {
+	return &c.shards[id[0]&uint64(len(c.shards)-1)]
+}
+
+// lookUp appends what is known of each of q's keys, or nil.
+func (c *knownKeys) lookUp(dst []*known, q *store.Query) []*known {
+	for i := range q.Checks {
+		var k *known
+		if c.count.Load() > 0 {
+			id := c.fingerprint(&q.Checks[i].Key)
+			sh := c.shard(id)
+			sh.mu.Lock()
+			k = sh.keys[id]
+			sh.mu.Unlock()
+		}
+		dst = append(dst, k)
+	}
+	return dst
+}
+
+// put records k, or forgets the key if k is nil. It does nothing if there was
+// a lift since lifts was read.
+func (c *knownKeys) put(key *store.Key, k *known, lifts uint64) {
+	id := c.fingerprint(key)
+	c.change(c.shard(id), func(sh *knownShard) {
+		old := sh.keys[id]
+		if c.lifts.Load() != lifts || old != nil && k != nil && k.heard < old.heard {
+			return
+		}
+		if old != nil {
+			sh.bytes -= old.bytes()
+			delete(sh.keys, id)
+		}
+		if k == nil {
+			return
+		}
+		if sh.keys == nil {
+			sh.keys = map[fingerprint]*known{}
+		}
+		sh.keys[id], sh.bytes = k, sh.bytes+k.bytes()
+		sh.peak = max(sh.peak, len(sh.keys))
+		if sh.bytes > sh.budget {
+			sh.makeRoom(k.heard)
+		}
+	})
+}
+
+// makeRoom frees an eighth of the budget, so that it is seldom needed.
+func (sh *knownShard) makeRoom(now int64) {
+	sh.drop(func(k *known) bool { return k.keepUntil <= now })
+	for r := range ranks {
+		sh.drop(func(k *known) bool { return k.rank == r && sh.bytes > sh.budget-sh.budget/8 })
+	}
+}
+
+func (sh *knownShard) drop(picks func(*known) bool) {
+	for id, k := range sh.keys {
+		if picks(k) {
+			sh.bytes -= k.bytes()
+			delete(sh.keys, id)
+		}
+	}
+	if len(sh.keys) < sh.peak/2 {
+		sh.keys, sh.peak = maps.Collect(maps.All(sh.keys)), len(sh.keys)
+	}
+}
+
+func (c *knownKeys) change(sh *knownShard, edit func(*knownShard)) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	before := len(sh.keys)
+	edit(sh)
+	c.count.Add(int64(len(sh.keys) - before))
+}
+
+func (c *knownKeys) drop(picks func(*known) bool) {
+	for i := range c.shards {
+		c.change(&c.shards[i], func(sh *knownShard) { sh.drop(picks) })
+	}
+}
+
+// sweep drops what can no longer refuse anything.
+func (c *knownKeys) sweep(now int64) {
+	c.drop(func(k *known) bool { return k.keepUntil <= now })
+}
+
+// forget drops the keys that a change in Redis has cleared.
+func (c *knownKeys) forget(ch change) {
+	c.lifts.Add(1)
+	c.drop(func(k *known) bool {
+		return (ch.Kind == changeReset || k.ban.offence > 0) && ch.selector().Selects(k.ban.export(k.rule, k.key))
+	})
+}
+
+func (c *knownKeys) bytes() (total int64) {
+	for i := range c.shards {
+		c.change(&c.shards[i], func(sh *knownShard) { total += int64(sh.bytes) })
+	}
+	return total
+}

@@ -1,0 +1,212 @@
+// Package redis is the store that several instances share. It works with Redis
+// and Valkey: standalone, behind Sentinel, or as a Cluster.
+//
+// Decisions that wait at the same moment travel in one script call, and a key
+// that Redis has refused is refused from memory for a second at a time. While
+// Redis is out of reach, a query with Fallback is decided in this process, and
+// the store rejoins by itself.
+package redis
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/memory"
+)
+
+// Defaults and bounds of Options.
+const (
+	DefaultPrefix  = "weir"
+	DefaultTimeout = 250 * time.Millisecond
+	MinMaxBytes    = 2 * memory.MinMaxBytes
+)
+
+const (
+	// syncInterval is how soon other instances' manual bans and lifts arrive.
+	syncInterval  = 500 * time.Millisecond
+	sweepInterval = 10 * time.Second
+)
+
+// Options configures a Store. Only URL is required.
+type Options struct {
+	// URL is redis://[user:password@]host[:port][/db], or rediss:// for TLS.
+	// Add ?master_set=NAME if the host is a Sentinel, and addr=host:port for
+	// each further Sentinel or Cluster node. docs/redis.md has the rest.
+	URL string
+	// Prefix begins every key. Stores share limits if they share a prefix.
+	Prefix string
+	// Timeout is how long a decision waits for Redis.
+	Timeout time.Duration
+	// MaxBytes bounds all per-client state in this process: a quarter for
+	// known refusals, the rest for counting during an outage. The default is
+	// memory.DefaultMaxBytes. Nothing is reserved up front.
+	MaxBytes int64
+	// Logger hears when Redis is left and rejoined. The default is slog.Default().
+	Logger *slog.Logger
+	// TLS turns TLS on, with these settings in place of the default ones.
+	TLS *tls.Config
+
+	// clock replaces both Redis's clock and this process's, in tests.
+	clock func() time.Time
+}
+
+// Store is a [store.Store] in Redis.
+type Store struct {
+	names    names
+	link     *link
+	batcher  *batcher
+	known    *knownKeys
+	maxBytes int64
+
+	clock func() time.Time
+	// now returns this process's time in microseconds. It never goes back.
+	now func() int64
+	// skew is how far Redis's clock was ahead of now at the last sync.
+	skew atomic.Int64
+
+	fallback *memory.Store
+	// outageBansUntil is when the last ban that the fallback started ends.
+	outageBansUntil atomic.Int64
+	// startingBan is held while a ban starts from a count that Redis made.
+	startingBan sync.Mutex
+
+	id      string // tells this store's own changes from others'
+	replica replica
+
+	stop func()
+}
+
+var _ store.Store = (*Store)(nil)
+
+// New connects to Redis. If Redis is out of reach, the store starts without it
+// and joins later; but if Redis rejects the credentials, the database or the
+// commands, or its certificate is not trusted, New fails.
+func New(opts Options) (*Store, error) {
+	opts.Prefix = cmp.Or(opts.Prefix, DefaultPrefix)
+	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	opts.MaxBytes = cmp.Or(opts.MaxBytes, memory.DefaultMaxBytes)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	target, err := opts.target()
+	if err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancel(context.Background())
+	s, err := assemble(life, opts, target)
+	if err != nil {
+		end()
+		return nil, err
+	}
+	var watching sync.WaitGroup
+	s.stop = sync.OnceFunc(func() {
+		end()
+		watching.Wait()
+		s.link.close()
+		_ = s.fallback.Close() // it never fails
+	})
+	if err := s.link.connect(s.link.patience()); rejects(err) {
+		s.stop()
+		return nil, fmt.Errorf("cannot use Redis at %s: %w", target, target.scrub(err))
+	} else if err != nil {
+		s.link.leave(err)
+	}
+	_ = s.sync(life) // watch tries again
+	watching.Go(func() { s.watch(life) })
+	return s, nil
+}
+
+func (opts *Options) target() (target, error) {
+	if err := ValidatePrefix(opts.Prefix); err != nil {
+		return target{}, err
+	}
+	if opts.Timeout < 0 {
+		return target{}, errors.New("the timeout for Redis must be positive")
+	}
+	if opts.MaxBytes < MinMaxBytes {
+		return target{}, fmt.Errorf("a memory bound of %d bytes is too small; with Redis give it at least %dKB", opts.MaxBytes, MinMaxBytes>>10)
+	}
+	t, err := parseURL(opts.URL)
+	if err == nil {
+		err = t.secure(opts.TLS)
+	}
+	return t, err
+}
+
+// ValidatePrefix reports what is wrong with a prefix for [Options].
+func ValidatePrefix(prefix string) error {
+	if len(prefix) > 128 || strings.ContainsAny(prefix, "{}") || strings.ContainsFunc(prefix, unicode.IsControl) {
+		return fmt.Errorf("the prefix %.60q must be at most 128 bytes, without braces or control characters", prefix)
+	}
+	return nil
+}
+
+func assemble(life context.Context, opts Options, target target) (*Store, error) {
+	start := time.Now()
+	startMicro := start.UnixMicro()
+	s := &Store{
+		names: newNames(opts.Prefix), known: newKnownKeys(opts.MaxBytes / 4), maxBytes: opts.MaxBytes,
+		clock: opts.clock, id: rand.Text(),
+		now: func() int64 { return startMicro + time.Since(start).Microseconds() },
+	}
+	if opts.clock != nil {
+		s.now = func() int64 { return opts.clock().UnixMicro() }
+	}
+	s.link = &link{target: target, timeout: opts.Timeout, logger: opts.Logger, life: life, start: start, doubt: make(chan struct{}, 1)}
+	s.batcher = &batcher{link: s.link, names: &s.names, now: s.now, clock: opts.clock}
+	s.link.probe = s.batcher.probe
+
+	var err error
+	s.fallback, err = memory.New(memory.Options{
+		MaxBytes: opts.MaxBytes - opts.MaxBytes/4, Logger: opts.Logger,
+		Clock: func() time.Time { return time.UnixMicro(s.now()) },
+	})
+	return s, err
+}
+
+// watch does the store's background work until life ends.
+func (s *Store) watch(life context.Context) {
+	syncs, sweeps := time.NewTicker(syncInterval), time.NewTicker(sweepInterval)
+	defer syncs.Stop()
+	defer sweeps.Stop()
+	for life.Err() == nil {
+		select {
+		case <-life.Done():
+		case <-sweeps.C:
+			s.known.sweep(s.now())
+		case <-s.link.doubt:
+			s.link.check()
+			pause(life, syncInterval/10) // a failure that recurs must not spin
+		case <-syncs.C:
+			if s.link.down.Load() {
+				s.link.check()
+			}
+			_ = s.sync(life) // a failure raises a doubt
+		}
+	}
+}
+
+// Stats implements [store.Store]. Its count of bans may be a second old.
+func (s *Store) Stats() store.Stats {
+	stats := s.fallback.Stats()
+	stats.Kind, stats.Shared, stats.Degraded = "redis", true, s.link.down.Load()
+	stats.Bans += int(s.replica.earned.Load()) + len(s.manualBans(store.Selector{}))
+	stats.Counters += int(s.known.count.Load())
+	stats.Bytes, stats.MaxBytes = stats.Bytes+s.known.bytes(), s.maxBytes
+	return stats
+}
+
+// Close implements [store.Store]. Afterwards Redis counts as out of reach.
+func (s *Store) Close() error {
+	s.stop()
+	return nil
+}

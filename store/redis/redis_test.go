@@ -1,0 +1,172 @@
+package redis
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weirlimit/weir/internal/redistest"
+	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/storetest"
+)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	conform(t, redistest.Start(t).URL())
+}
+
+func conform(t *testing.T, url string) {
+	var stores atomic.Int32
+	storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store {
+		return open(t, Options{URL: url, Prefix: fmt.Sprint("suite", stores.Add(1)), clock: clock})
+	})
+}
+
+// instance is a store under test, and its log.
+type instance struct {
+	*Store
+	t   testing.TB
+	log *logBuffer
+}
+
+// open returns a store whose timeout, unless given, no loaded machine reaches.
+func open(t testing.TB, opts Options) instance {
+	t.Helper()
+	log := new(logBuffer)
+	opts.Logger = slog.New(slog.NewJSONHandler(log, nil))
+	if opts.Timeout == 0 {
+		opts.Timeout = testenv.Patience
+	}
+	s, err := New(opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = s.Close()
+		if t.Failed() {
+			t.Logf("the store's log:\n%s", log)
+		}
+	})
+	return instance{s, t, log}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+// logged counts the lines about leaving Redis and about rejoining it.
+func (in instance) logged() [2]int {
+	return [2]int{strings.Count(in.log.String(), "Redis is unavailable"), strings.Count(in.log.String(), "Redis is back")}
+}
+
+// rule returns a check of a sliding limit, by the client 203.0.113.7.
+func rule(name string, count int64, window time.Duration, bans ...time.Duration) store.Check {
+	limits := []store.Limit{{Count: count, Burst: count, Window: window}}
+	check := store.Check{Limits: limits, Cost: 1, Bans: bans, Forget: time.Hour}
+	check.Key.Start(name)
+	return from("203.0.113.7/32", check)
+}
+
+func from(network string, check store.Check) store.Check {
+	name := check.Key.Rule()
+	check.Key, check.Client = store.Key{}, netip.MustParsePrefix(network)
+	check.Key.Start(name)
+	check.Key.AddNetwork(check.Client)
+	return check
+}
+
+func query(checks ...store.Check) *store.Query {
+	q := &store.Query{Fallback: true}
+	for _, check := range checks {
+		check.Usage = make([]store.Usage, len(check.Limits))
+		q.Checks = append(q.Checks, check)
+	}
+	return q
+}
+
+func (in instance) decide(checks ...store.Check) *store.Query {
+	in.t.Helper()
+	q := query(checks...)
+	if err := in.Decide(in.t.Context(), q); err != nil {
+		in.t.Errorf("Decide: %v", err)
+	}
+	return q
+}
+
+// expect sends a check once for each verdict, with or without Redis.
+func (in instance) expect(check store.Check, degraded bool, verdicts ...store.Verdict) {
+	in.t.Helper()
+	for i, want := range verdicts {
+		if q := in.decide(check); q.Checks[0].Result.Verdict != want || q.Degraded != degraded {
+			in.t.Fatalf("request %d to %s: %+v, degraded %v; want verdict %d, degraded %v", i+1, check.Key.Rule(), q.Checks[0].Result, q.Degraded, want, degraded)
+		}
+	}
+}
+
+const (
+	shared = false
+	alone  = true
+)
+
+func (in instance) await(degraded bool) {
+	in.t.Helper()
+	testenv.Eventually(in.t, fmt.Sprint("Degraded to be ", degraded), func() bool { return in.Stats().Degraded == degraded })
+}
+
+func (in instance) list(sel store.Selector, size int) (bans []store.Ban) {
+	in.t.Helper()
+	for cursor, more := "", true; more; more = cursor != "" {
+		page, err := in.Bans(in.t.Context(), sel, cursor, size)
+		must(in.t, err)
+		bans, cursor = append(bans, page.Bans...), page.Next
+	}
+	return bans
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s = %+v, want %+v", what, got, want)
+	}
+}
+
+// together calls do with 0 to n-1 from the given number of goroutines.
+func together(callers, n int, do func(i int)) {
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	for range callers {
+		wg.Go(func() {
+			for i := int(next.Add(1)); i <= n; i = int(next.Add(1)) {
+				do(i - 1)
+			}
+		})
+	}
+	wg.Wait()
+}

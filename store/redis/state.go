@@ -1,0 +1,205 @@
+package redis
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/internal/algorithm"
+	"github.com/weirlimit/weir/store"
+)
+
+// This file reads format v1, which decide.lua writes and docs/redis.md
+// describes. Later releases must still read it.
+
+// names holds the names of one prefix's keys.
+type names struct {
+	base string // begins every name, and holds the Cluster tag
+
+	bans     string // index of earned bans, by their end
+	offences string // index of all ban records, by when they are forgotten
+	manual   string
+	changes  string
+}
+
+func newNames(prefix string) names {
+	base := prefix + ":{" + prefix + "}:v1:"
+	return names{base, base + "bans", base + "offences", base + "manual", base + "changes"}
+}
+
+// appendKey appends the name of a client's key. Key.String never holds an '@'.
+func (n *names) appendKey(dst []byte, key *store.Key) []byte {
+	return key.AppendString(append(append(append(dst, n.base...), key.Rule()...), '@'))
+}
+
+func (n *names) of(ban store.Ban) string { return n.base + ban.Rule + "@" + ban.Key }
+
+const timeDigits = 16
+
+// indexTime is how an index's members begin.
+func indexTime(micro int64) string { return fmt.Sprintf("%0*d", timeDigits, micro) }
+
+// member is a ban's entry in the index that is sorted by the given time.
+func (n *names) member(ban store.Ban, by time.Time) string {
+	return indexTime(by.UnixMicro()) + " " + string(ban.Network.AppendTo(nil)) + " " + n.of(ban)
+}
+
+// parseMember returns the rule, key and network of an index's member.
+func (n *names) parseMember(member string) (ban store.Ban, ok bool) {
+	_, member, _ = strings.Cut(member, " ")
+	network, name, _ := strings.Cut(member, " ")
+	name, ok = strings.CutPrefix(name, n.base)
+	at := strings.LastIndexByte(name, '@')
+	if !ok || at < 1 || ban.Network.UnmarshalText([]byte(network)) != nil {
+		return store.Ban{}, false
+	}
+	ban.Rule, ban.Key = name[:at], name[at+1:]
+	return ban, true
+}
+
+const (
+	headSize = 26
+	hitSize  = 12
+	banID    = 0
+	// horizon bounds every expiry: the longest ban, then the longest memory of it.
+	horizon = 7400 * 24 * int64(time.Hour/time.Microsecond)
+)
+
+func counterID(limit *store.Limit, preflight bool) int64 {
+	return limit.Window.Microseconds()<<3 | int64(limit.Algorithm)<<1 | int64(flag(preflight))
+}
+
+// state is a client key's value, unpacked.
+type state struct {
+	counters []counter
+	ban      banRecord // zero if there is none
+}
+
+type counter struct {
+	id int64
+	algorithm.Counter
+}
+
+type banRecord struct {
+	until, forget int64
+	offence       int32
+	shadow        bool
+	network       netip.Prefix
+}
+
+func (b banRecord) export(rule, key string) store.Ban {
+	return store.Ban{
+		Rule: rule, Key: key, Network: b.network, Offence: int(b.offence), Shadow: b.shadow,
+		Until: time.UnixMicro(b.until), Forget: time.UnixMicro(b.forget),
+	}
+}
+
+// parseState returns the records of a value that are live at now and sound.
+func parseState(value []byte, now int64) state {
+	var st state
+	for len(value) > 0 {
+		if len(value) < headSize || len(value) < headSize+int(le.Uint16(value[24:])) {
+			return state{}
+		}
+		id, expires, end := number(value), number(value[8:]), headSize+int(le.Uint16(value[24:]))
+		first, second, tail := int64(le.Uint32(value[16:])), int64(le.Uint32(value[20:])), value[headSize:end]
+		value = value[end:]
+		if expires <= now || expires >= now+horizon {
+			continue
+		}
+		if id == banID {
+			st.ban = parseBan(expires, first, second, tail)
+		} else if c, ok := parseCounter(id, expires, first, second, tail, now); ok {
+			st.counters = append(st.counters, counter{id, c})
+		}
+	}
+	return st
+}
+
+func parseBan(forget, offence, shadow int64, tail []byte) banRecord {
+	if len(tail) < numberSize || number(tail) > forget || int32(offence) < 1 {
+		return banRecord{}
+	}
+	network, _ := netip.ParsePrefix(string(tail[numberSize:])) // empty if the request had no address
+	return banRecord{number(tail), forget, int32(offence), shadow != 0, network}
+}
+
+func parseCounter(id, expires, first, second int64, tail []byte, now int64) (algorithm.Counter, bool) {
+	c := algorithm.Counter{Expires: expires}
+	if store.Algorithm(id>>1&3) == store.Bucket {
+		c.Slack, c.Rate = first, second
+		return c, c.Slack < c.Rate && float64(expires-now)*float64(c.Rate) <= float64(id>>3)*(1<<32)
+	}
+	c.Hits = make([]algorithm.Hit, 0, len(tail)/hitSize+1)
+	for ; len(tail) >= hitSize; tail = tail[hitSize:] {
+		hit := algorithm.NewHit(min(number(tail), expires), int64(le.Uint32(tail[numberSize:])))
+		c.Hits, c.Used = append(c.Hits, hit), c.Used+hit.Cost()
+	}
+	c.Hits, c.Used = append(c.Hits, algorithm.NewHit(expires, second)), c.Used+second
+	return c, c.Used == first && len(tail) == 0
+}
+
+// lastRefusal returns the time after which st can refuse nothing.
+func (st *state) lastRefusal() int64 {
+	last := st.ban.until
+	for i := range st.counters {
+		last = max(last, st.counters[i].Expires)
+	}
+	return last
+}
+
+// finding is what a state says of a check. Since only a lift makes a stored
+// state smaller, Redis would refuse whatever an older copy refuses.
+type finding struct {
+	store.Result
+	// startsBan means that the verdict is Limited where a ban should begin.
+	startsBan bool
+	// raised means that a bucket's rate has risen, which Redis has yet to store.
+	raised bool
+}
+
+func (f *finding) refuses() bool { return f.Verdict >= store.Limited }
+
+// judge decides a check as a Peek at now, and fills in usage unless that is nil.
+func (st *state) judge(check *store.Check, now int64, usage []store.Usage) (f finding) {
+	var wait int64
+	for i := range check.Limits {
+		given := &check.Limits[i]
+		limit := algorithm.Limit{Kind: algorithm.Kind(given.Algorithm), Count: given.Count, Burst: given.Burst, Window: given.Window.Microseconds()}
+		c := st.counter(counterID(given, check.Preflight))
+		f.raised = c.Advance(&limit, now) || f.raised
+		if remaining := c.Remaining(&limit, now); remaining < check.Cost {
+			wait = max(wait, c.Wait(&limit, now, check.Cost))
+		} else if remaining < check.Cost+check.Reserved {
+			f.Verdict = store.Crowded
+		}
+		if usage != nil {
+			remaining, reset := c.Usage(&limit, now)
+			usage[i] = store.Usage{Remaining: remaining, Reset: micros(reset)}
+		}
+	}
+	if ban := st.banFor(check, now); now < ban.until {
+		f.Result = store.Result{Verdict: store.Banned, Offence: ban.offence, Wait: micros(max(wait, ban.until-now))}
+	} else if wait > 0 {
+		f.Result, f.startsBan = store.Result{Verdict: store.Limited, Wait: micros(wait)}, len(check.Bans) > 0
+	}
+	return f
+}
+
+func (st *state) counter(id int64) algorithm.Counter {
+	for i := range st.counters {
+		if st.counters[i].id == id {
+			return st.counters[i].Counter
+		}
+	}
+	return algorithm.Counter{}
+}
+
+// banFor returns the record of offences as far as it exists for check.
+func (st *state) banFor(check *store.Check, now int64) banRecord {
+	if len(check.Bans) == 0 || st.ban.forget <= now || st.ban.shadow && !check.Shadow {
+		return banRecord{}
+	}
+	return st.ban
+}

@@ -1,0 +1,135 @@
+package redis
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/redis/rueidis"
+)
+
+var (
+	schemes    = []string{"redis", "rediss", "valkey", "valkeys", "unix"}
+	parameters = []string{"addr", "db", "master_set", "sentinel_username", "sentinel_password", "client_name", "protocol", "ca", "cert", "key", "skip_verify"}
+
+	// No error quotes the URL: in a malformed one, any part may be the password.
+	errURL = errors.New("the Redis URL is malformed; write it like redis://user:password@host:6379/0, with any of / ? # % @ in the password percent-encoded")
+)
+
+// target is a Redis URL, understood.
+type target struct {
+	client        rueidis.ClientOption
+	network       string
+	ca, cert, key string // files
+}
+
+// ValidateURL reports what is wrong with a URL for [Options]. It touches
+// neither the network nor any file, and its error never quotes the URL.
+func ValidateURL(url string) error {
+	_, err := parseURL(url)
+	return err
+}
+
+func parseURL(text string) (target, error) {
+	text = strings.TrimSpace(text)
+	u, err := url.Parse(text)
+	if err != nil || u.Opaque != "" || strings.Contains(text, "#") {
+		return target{}, errURL
+	}
+	if !slices.Contains(schemes, u.Scheme) {
+		return target{}, errors.New("the Redis URL must begin with redis://, rediss:// (TLS) or unix://")
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil || u.Scheme == "unix" && u.Path == "" || u.Scheme != "unix" && u.Hostname() == "" {
+		return target{}, errURL
+	}
+	for name := range query {
+		if !slices.Contains(parameters, name) || name != "addr" && len(query[name]) > 1 {
+			return target{}, fmt.Errorf("the Redis URL has an unknown or repeated parameter; it may have %s", strings.Join(parameters, ", "))
+		}
+	}
+	t := target{network: "tcp", ca: query.Get("ca"), cert: query.Get("cert"), key: query.Get("key")}
+	if t.client, err = rueidis.ParseURL(text); err != nil || t.client.SelectDB < 0 {
+		return target{}, errURL
+	}
+	if u.Scheme == "unix" {
+		t.network = "unix"
+	}
+	t.client.ClientName = cmp.Or(t.client.ClientName, "weir")
+	t.client.Sentinel.Username, t.client.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
+	return t, t.validate(query)
+}
+
+func (t *target) validate(query url.Values) error {
+	for _, addr := range t.client.InitAddress {
+		_, port, _ := net.SplitHostPort(addr)
+		if n, err := strconv.ParseUint(port, 10, 16); t.network == "tcp" && (err != nil || n == 0) {
+			return errors.New("a port in the Redis URL is not a number from 1 to 65535")
+		}
+	}
+	switch {
+	case t.client.TLSConfig == nil && slices.ContainsFunc([]string{"ca", "cert", "key", "skip_verify"}, query.Has):
+		return errors.New("ca, cert, key and skip_verify need TLS; begin the Redis URL with rediss://")
+	case (t.cert == "") != (t.key == ""):
+		return errors.New("the Redis URL needs both cert and key, or neither")
+	case t.client.Sentinel.MasterSet == "" && (query.Has("sentinel_username") || query.Has("sentinel_password")):
+		return errors.New("the Redis URL has a Sentinel's credentials but no master_set")
+	case !slices.Contains([]string{"", "2", "3"}, query.Get("protocol")):
+		return errors.New("protocol in the Redis URL must be 2 or 3")
+	}
+	return nil
+}
+
+// secure settles the TLS settings: custom if there are any, and the URL's files.
+func (t *target) secure(custom *tls.Config) error {
+	config := t.client.TLSConfig
+	if custom != nil {
+		config = custom.Clone()
+	} else if config != nil && (len(t.client.InitAddress) > 1 || t.client.Sentinel.MasterSet != "") {
+		config.ServerName = "" // each server answers to its own name
+	}
+	if t.ca != "" {
+		pem, err := os.ReadFile(t.ca)
+		if err != nil {
+			return fmt.Errorf("reading the Redis URL's ca: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("the Redis URL's ca, %s, holds no PEM certificate", t.ca)
+		}
+	}
+	if t.cert != "" {
+		pair, err := tls.LoadX509KeyPair(t.cert, t.key)
+		if err != nil {
+			return fmt.Errorf("reading the Redis URL's cert and key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	t.client.TLSConfig, t.client.Sentinel.TLSConfig = config, config
+	return nil
+}
+
+// String names the servers, without credentials.
+func (t target) String() string { return strings.Join(t.client.InitAddress, ",") }
+
+// LogValue keeps a logger from looking at t's fields.
+func (t target) LogValue() slog.Value { return slog.StringValue(t.String()) }
+
+// scrub hides the passwords in err: Redis quotes a command that it does not know.
+func (t target) scrub(err error) error {
+	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
+	for _, password := range []string{t.client.Password, t.client.Sentinel.Password} {
+		if password != "" {
+			text = strings.ReplaceAll(text, password, "xxxxx")
+		}
+	}
+	return errors.New(text)
+}
