@@ -45,13 +45,8 @@ func (k *Key) AddNetwork(network netip.Prefix) {
 }
 
 // AddText appends any other part.
-func (k *Key) AddText(text string) { k.encoded = appendText(k.encoded, text) }
-
-// AddBytes is AddText for bytes.
-func (k *Key) AddBytes(text []byte) { k.encoded = appendText(k.encoded, text) }
-
-func appendText[T string | []byte](dst []byte, text T) []byte {
-	return append(binary.AppendUvarint(append(dst, tagText), uint64(len(text))), text...)
+func (k *Key) AddText(text string) {
+	k.encoded = append(binary.AppendUvarint(append(k.encoded, tagText), uint64(len(text))), text...)
 }
 
 // Rule returns the name of the rule that k belongs to.

@@ -1,0 +1,221 @@
+package memory
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// asker asks one store about numbered clients.
+type asker struct {
+	*Store
+	query store.Query
+}
+
+func newAsker(t testing.TB, opts Options) *asker {
+	t.Helper()
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
+	s, err := New(opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return &asker{s, store.Query{Checks: []store.Check{{Cost: 1, Limits: make([]store.Limit, 1), Usage: make([]store.Usage, 1), Forget: time.Hour}}}}
+}
+
+// ask decides for a client under a rule of count an hour, which may ban.
+func (a *asker) ask(rule string, client int, count int64, bans ...time.Duration) store.Result {
+	check := &a.query.Checks[0]
+	check.Key.Start(rule)
+	check.Key.AddText(strconv.Itoa(client))
+	check.Limits[0], check.Bans = store.Limit{Count: count, Burst: count, Window: time.Hour}, bans
+	_ = a.Decide(context.Background(), &a.query)
+	return check.Result
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestAMillionClientsTakeAtMost64BytesEachAndAreReclaimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		before := liveHeap()
+		a := newAsker(t, Options{})
+		if empty := liveHeap() - before; empty > 128<<10 {
+			t.Errorf("an empty store takes %d bytes", empty)
+		}
+		const clients = 1_000_000
+		for client := range clients {
+			a.ask("r", client, 10)
+		}
+		each := float64(liveHeap()-before) / clients
+		if t.Logf("%.1f bytes a client", each); each > 64 || a.Stats().Counters != clients {
+			t.Errorf("%d clients take %.1f bytes each", a.Stats().Counters, each)
+		}
+		time.Sleep(time.Hour + sweepInterval)
+		synctest.Wait()
+		if left := liveHeap() - before; left > 256<<10 || a.Stats().Bytes != 0 {
+			t.Errorf("%d bytes are left after expiry", left)
+		}
+	})
+}
+
+func TestFloodNeitherLiftsABanNorRefillsAnAbuser(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lines bytes.Buffer
+		a := newAsker(t, Options{MaxBytes: 256 << 10, Logger: slog.New(slog.NewTextHandler(&lines, nil))})
+		for range 3 {
+			for client := range 100 {
+				a.ask("abuser", client, 2)
+				a.ask("banned", client, 2, time.Hour)
+			}
+			time.Sleep(time.Millisecond)
+		}
+		for client := range 100_000 {
+			if a.ask("flood", client, 1).Verdict != store.Admitted {
+				t.Fatalf("new client %d was not taken", client)
+			}
+		}
+		for client := range 100 {
+			if a.ask("abuser", client, 2).Verdict != store.Limited || a.ask("banned", client, 1000, time.Hour).Verdict != store.Banned {
+				t.Fatalf("client %d was let go", client)
+			}
+		}
+		if a.ask("late", 0, 1); a.ask("late", 0, 1).Verdict != store.Limited {
+			t.Error("a full store does not limit a new client")
+		}
+		stats := a.Stats()
+		if e := stats.Evicted; e.NeverRefused+uint64(stats.Counters) != 100_201 || e.Refused+e.Bans != 0 {
+			t.Errorf("got %+v", stats)
+		}
+		_ = a.Close()
+		if strings.Count(lines.String(), "max_memory") != 1 {
+			t.Errorf("logged %q", lines.String())
+		}
+	})
+}
+
+func TestExpiredStateGoesFirstAndBansLast(t *testing.T) {
+	now := time.Now()
+	a := newAsker(t, Options{MaxBytes: MinMaxBytes, Clock: func() time.Time { return now }})
+	_ = a.Close() // only making room may reclaim
+	for client := range 20_000 {
+		a.ask("r", client, 1)
+		now = now.Add(10 * time.Second)
+	}
+	if got := a.Stats().Evicted; got != (store.Evictions{}) {
+		t.Fatalf("with expired state to give up, evicted %+v", got)
+	}
+	for client := range 20_000 {
+		for range 2 {
+			a.ask("refused", client, 1)
+			a.ask("banned", client%50, 1, time.Hour)
+		}
+	}
+	if got := a.Stats(); got.Evicted.Refused == 0 || got.Evicted.Bans != 0 || got.Bans != 50 {
+		t.Fatalf("after a flood of refused clients: %+v", got)
+	}
+	for client := range 2000 {
+		if a.ask("more", client, 1, time.Hour); a.ask("more", client, 1, time.Hour).Verdict != store.Banned {
+			t.Fatalf("client %d was not banned in a store full of bans", client)
+		}
+	}
+	if got := a.Stats(); got.Evicted.Bans == 0 || got.Bytes > got.MaxBytes {
+		t.Errorf("after a flood of bans: %+v", got)
+	}
+}
+
+func TestHeapStaysWithinTheBound(t *testing.T) {
+	const bound = 2 << 20
+	for name, load := range map[string]func(a *asker, i int){
+		"one request each": func(a *asker, i int) { a.ask("r", i, 10) },
+		"long logs":        func(a *asker, i int) { a.ask("r", i/100, 128) },
+		"bans":             func(a *asker, i int) { a.ask("r", i/2, 1, time.Hour) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			before := liveHeap()
+			a := newAsker(t, Options{MaxBytes: bound})
+			for i := range 200_000 {
+				if load(a, i); name == "long logs" {
+					time.Sleep(time.Microsecond)
+				}
+			}
+			used, stats := liveHeap()-before, a.Stats()
+			if used > bound || used < bound/3 || stats.Bytes > bound || stats.Evicted == (store.Evictions{}) {
+				t.Errorf("%s: the heap grew by %d bytes; %+v", name, used, stats)
+			}
+		})
+	}
+}
+
+func TestTableAgreesWithAMap(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	tab, model := table{slots: make([]slot, 23)}, map[fingerprint]bool{}
+	ids := make([]fingerprint, 60)
+	for i := range ids {
+		ids[i] = fingerprint{rand.New(rand.NewPCG(uint64(i/2), 0)).Uint64() | 1, uint64(i % 2)}
+	}
+	for range 5000 {
+		id := ids[random.IntN(len(ids))]
+		if !model[id] && tab.hasRoomFor(1) {
+			tab.insert(id)
+			model[id] = true
+		} else {
+			tab.removeKey(id, func(*slot) {})
+			delete(model, fingerprint{id.high, 0})
+			delete(model, fingerprint{id.high, 1})
+		}
+		for _, id := range ids {
+			if found := tab.find(id) != nil; found != model[id] || tab.used != len(model) {
+				t.Fatalf("%v: found %t among %d, want %t among %d", id, found, tab.used, model[id], len(model))
+			}
+		}
+	}
+}
+
+func TestBansSurviveASnapshot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bans := []time.Duration{2 * time.Hour, 5 * time.Hour}
+		old := newAsker(t, Options{})
+		for client := range 3 {
+			old.ask("r", client, 1, bans...)
+			old.ask("r", client, 1, bans...)
+		}
+		network := netip.MustParsePrefix("192.0.2.0/24")
+		_, _ = old.Ban(t.Context(), network, 3*time.Hour)
+		time.Sleep(time.Hour)
+
+		a := newAsker(t, Options{})
+		a.Restore(old.Snapshot())
+		if got := a.ask("r", 0, 1, bans...); got != (store.Result{Verdict: store.Banned, Offence: 1, Wait: time.Hour}) {
+			t.Errorf("a restored ban gives %+v", got)
+		}
+		if got := a.ManualBan(network.Addr()); got != 2*time.Hour || len(a.Snapshot()) != 4 {
+			t.Errorf("the manual ban has %s left, among %d bans", got, len(a.Snapshot()))
+		}
+		a.ask("r", 1, 1) // builds the key without claiming its ban
+		_ = a.Reset(t.Context(), a.query.Checks[0].Key)
+		if got := a.ask("r", 1, 1, bans...); got.Verdict != store.Admitted {
+			t.Errorf("a reset key gives %+v", got)
+		}
+		time.Sleep(90 * time.Minute)
+		if a.ask("r", 2, 1, bans...); a.ask("r", 2, 1, bans...).Wait != 5*time.Hour {
+			t.Error("the record of the first offence was lost")
+		}
+	})
+}
