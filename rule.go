@@ -60,6 +60,7 @@ type Rule struct {
 	Skip func(*http.Request) bool
 	// Plan gives a request's rates in place of Limit, which applies if it
 	// returns none. Usage carries over between rates of the same window.
+	// It sees all of the request but Rules, and the values of [WithValue].
 	Plan func(context.Context, Request) []Rate
 }
 

@@ -164,9 +164,9 @@ func (p *pass) limitsOf(r *rule) *limitSet {
 // plan gives none that can be used.
 func (p *pass) planOf(r *rule) *limitSet {
 	req := p.request
-	req.Values, req.Rules = p.values(), slices.Clone(req.Rules)
-	if req.Target = p.path; p.query != "" {
-		req.Target += "?" + p.query
+	req.Values, req.Rules = p.values(), nil // the names may be the pass's own buffer
+	if p.http != nil {
+		req.Target = p.http.URL.RequestURI()
 	}
 	rates := r.Plan(p.ctx, req)
 	if len(rates) == 0 {
