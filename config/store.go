@@ -25,7 +25,7 @@ func (f *File) NewLimiter() (*weir.Limiter, error) {
 // OpenStore opens the store that f names. It logs to f.Limiter.Logger.
 func (f *File) OpenStore() (store.Store, error) {
 	if f.Store.Redis != "" {
-		return nil, f.Errorf("store.redis", "this build cannot count in Redis; remove the field")
+		return f.openRedis()
 	}
 	local, err := memory.New(memory.Options{MaxBytes: f.Limiter.MaxMemory, Logger: f.Limiter.Logger})
 	if err != nil {
