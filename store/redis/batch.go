@@ -2,10 +2,7 @@ package redis
 
 import (
 	"context"
-	_ "embed"
 	"runtime"
-	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -13,11 +10,6 @@ import (
 
 	"github.com/weirlimit/weir/store"
 )
-
-//go:embed decide.lua
-var decideSource string
-
-var decideScript = rueidis.NewLuaScript(decideSource)
 
 const (
 	// batchChecks closes a batch, so that Redis is never held for long.
@@ -28,73 +20,23 @@ const (
 	mostSenders = 8
 )
 
-// draft is a script call being written.
-type draft struct {
-	request  []byte
-	names    []byte // the keys' names, end to end
-	nameEnds []int
-	hasBans  bool
-}
-
-var drafts = sync.Pool{New: func() any { return new(draft) }}
-
 // batch is the queries that travel in one script call.
 type batch struct {
-	draft      *draft
-	answersEnd int // where the details begin in the reply
-	next       *batch
+	draft *draft
+	next  *batch
 
 	done     chan struct{} // nil if the only caller sends the batch itself
 	watchdog *time.Timer
 	finished sync.Once
 
 	// Set before done is closed.
-	reply []byte
-	sent  int64
-	err   error
+	answersEnd int // where the details begin in the reply
+	reply      []byte
+	sent       int64
+	err        error
 }
 
-func newBatch() *batch {
-	d := drafts.Get().(*draft)
-	*d = draft{request: append(d.request[:0], 0, 0, 0, 0), names: d.names[:0], nameEnds: d.nameEnds[:0]}
-	return &batch{draft: d, answersEnd: numberSize}
-}
-
-// add appends a query, and returns where its answers will begin in the reply.
-func (b *batch) add(n *names, q *store.Query, keys []*known, now func() int64) (at int) {
-	at, d := b.answersEnd, b.draft
-	suspect := slices.ContainsFunc(keys, (*known).wasRefused)
-	for i := range q.Checks {
-		check := &q.Checks[i]
-		watched := suspect || keys[i] != nil && now() < keys[i].watchUntil
-		d.request = appendCheck(d.request, check, watched, i == len(q.Checks)-1)
-		d.names = n.appendKey(d.names, &check.Key)
-		d.nameEnds = append(d.nameEnds, len(d.names))
-		d.hasBans = d.hasBans || len(check.Bans) > 0
-		b.answersEnd += answerSize(check)
-	}
-	return at
-}
-
-// arguments turns the draft into the script's keys and arguments.
-func (b *batch) arguments(n *names, clock func() time.Time) (keys, args []string) {
-	d := b.draft
-	defer drafts.Put(d)
-	le.PutUint32(d.request, uint32(len(d.nameEnds)))
-	keys = make([]string, 0, len(d.nameEnds)+4)
-	all, start := string(d.names), 0
-	for _, end := range d.nameEnds {
-		keys, start = append(keys, all[start:end]), end
-	}
-	if d.hasBans {
-		keys = append(keys, n.bans, n.offences)
-	}
-	args = append(keys[len(keys):], string(d.request))
-	if clock != nil {
-		args = append(args, strconv.FormatInt(clock().UnixMicro(), 10))
-	}
-	return keys, args
-}
+func newBatch() *batch { return &batch{draft: newDraft()} }
 
 // finish releases the callers with the first outcome that it is given.
 func (b *batch) finish(reply []byte, sent int64, err error) {
@@ -127,13 +69,13 @@ func (br *batcher) submit(ctx context.Context, q *store.Query, keys []*known) (b
 		br.senders++
 		br.mu.Unlock()
 		b = newBatch()
-		at = b.add(br.names, q, keys, br.now)
+		at = b.draft.add(br.names, q, keys, br.now)
 		br.send(b)
 		br.handOver()
 		return b, at, b.err
 	}
 	b = br.open()
-	at = b.add(br.names, q, keys, br.now)
+	at = b.draft.add(br.names, q, keys, br.now)
 	br.mu.Unlock()
 	if hungUp := ctx.Done(); hungUp == nil {
 		<-b.done
@@ -231,11 +173,13 @@ func (br *batcher) send(b *batch) {
 
 // run makes b's script call.
 func (br *batcher) run(ctx context.Context, client rueidis.Client, b *batch) ([]byte, error) {
-	keys, args := b.arguments(br.names, br.clock)
+	b.answersEnd = b.draft.answersEnd
+	keys, args := b.draft.finish(br.names, br.clock)
 	for {
 		reply, err := decideScript.Exec(ctx, client, keys, args).AsBytes()
 		// While the slot moves, Cluster turns a call away without running it.
-		if refusal, ok := rueidis.IsRedisErr(err); ok && refusal.IsTryAgain() && pause(ctx, 5*time.Millisecond) {
+		if refusal, ok := rueidis.IsRedisErr(err); ok && refusal.IsTryAgain() && ctx.Err() == nil {
+			time.Sleep(5 * time.Millisecond)
 			continue
 		}
 		if err == nil && len(reply) < b.answersEnd {
@@ -252,17 +196,7 @@ func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
 	check := store.Check{Limits: []store.Limit{limit}, Cost: 1, Bans: []time.Duration{store.MinWindow}}
 	check.Key.Start("") // no rule has this name
 	b := newBatch()
-	b.add(br.names, &store.Query{Checks: []store.Check{check}}, []*known{nil}, br.now)
+	b.draft.add(br.names, &store.Query{Checks: []store.Check{check}}, []*known{nil}, br.now)
 	_, err := br.run(ctx, client, b)
 	return err
-}
-
-// pause waits for d, and reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

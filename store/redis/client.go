@@ -19,6 +19,8 @@ func (l *link) options() rueidis.ClientOption {
 	// to itself reads its reply without help from other goroutines.
 	opts.DisableAutoPipelining, opts.PipelineMultiplex = true, -1
 	opts.ReadBufferEachConn, opts.WriteBufferEachConn, opts.RingScaleEachConn = 32<<10, 32<<10, 6
+	// Spare connections are closed before Redis or a firewall would drop them unseen.
+	opts.BlockingPoolCleanup, opts.BlockingPoolMinSize = 20*time.Second, 1
 	opts.ClientSetInfo = rueidis.DisableClientSetInfo
 	opts.Dialer.Timeout, opts.ConnWriteTimeout = l.patience(), 2*l.patience()
 	opts.Sentinel.Dialer = net.Dialer{Timeout: l.patience()}
@@ -28,12 +30,31 @@ func (l *link) options() rueidis.ClientOption {
 	return opts
 }
 
+// socketDeadline is a context with a deadline but no timer. That is all the
+// client needs for a call, since it sets the deadline on the socket.
+type socketDeadline struct {
+	context.Context
+	at time.Time
+}
+
+func (c *socketDeadline) Deadline() (time.Time, bool) { return c.at, true }
+
+func (c *socketDeadline) Err() error {
+	if time.Until(c.at) <= 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
 // dial opens a connection that ends with the store, so that Close never waits
 // for a Redis that does not answer.
 func (l *link) dial(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(l.patience())
+	}
+	ctx, cancel := context.WithDeadline(l.life, deadline)
 	defer cancel()
-	defer context.AfterFunc(l.life, cancel)()
 	dial := dialer.DialContext
 	if config != nil {
 		dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext

@@ -60,10 +60,8 @@ func (l *link) call(do func(context.Context, rueidis.Client) error) error {
 		return store.ErrUnavailable
 	}
 	began, strikes := time.Now(), l.strikes.Load()
-	ctx, cancel := context.WithDeadline(context.Background(), began.Add(l.timeout))
-	defer cancel()
 	client := l.client.Load()
-	err := do(ctx, *client)
+	err := do(&socketDeadline{context.Background(), began.Add(l.timeout)}, *client)
 	switch {
 	case err == nil:
 		l.answered.Store(int64(began.Sub(l.start)))

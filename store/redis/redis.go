@@ -185,7 +185,7 @@ func (s *Store) watch(life context.Context) {
 			s.known.sweep(s.now())
 		case <-s.link.doubt:
 			s.link.check()
-			pause(life, syncInterval/10) // a failure that recurs must not spin
+			time.Sleep(syncInterval / 10) // a failure that recurs must not spin
 		case <-syncs.C:
 			if s.link.down.Load() {
 				s.link.check()

@@ -2,7 +2,6 @@ package redis
 
 import (
 	"context"
-	_ "embed"
 	"encoding/json"
 	"maps"
 	"net/netip"
@@ -18,11 +17,6 @@ import (
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/store"
 )
-
-//go:embed change.lua
-var changeSource string
-
-var changeScript = rueidis.NewLuaScript(changeSource)
 
 // change is an entry in the stream through which instances learn of what
 // operators do elsewhere. Its JSON is part of the stored format.

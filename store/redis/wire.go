@@ -6,14 +6,18 @@ import (
 	"math"
 	"time"
 
+	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/store"
 )
 
-// decide.lua takes one packed argument and gives one packed reply, since Lua
+// decide.lua takes two packed arguments and gives one packed reply, since Lua
 // pays for every value that crosses into or out of it. Integers are
 // little-endian; f64 is a double that holds a whole number.
 //
-//	request = checks:u32 check...
+//	plain   = checks:u32 run...
+//	run     = first:u32 last:u32 answer:u32 id:f64 slides:u8 count:u32 cost:u32 window:f64 sharedWithin:f64
+//
+//	checks  = check...
 //	check   = mode:u8 shadow:u8 watched:u8 last:u8 cost:u32 reserved:f64 limits:u32 banSize:u32 limit... [ban]
 //	limit   = id:f64 algorithm:u8 count:u32 burst:u32 window:f64
 //	ban     = forget:f64 networkSize:u8 network lengths:u32 length:f64...
@@ -22,8 +26,9 @@ import (
 //	answer  = (remaining:f64 reset:f64)... detailAt:f64
 //	detail  = verdict:u8 newBan:u8 offence:u32 wait:f64 told:u8 stateSize:u16 state
 //
-// detailAt counts from 1, and is 0 for a plain admission. The state is told
-// for all keys of a refused query, and for any that is used up or watched.
+// A run points out neighbouring checks that take the script's short path.
+// Positions count from 1, and detailAt is 0 for a bare admission. The state is
+// told for all keys of a refused query, and for any that is used up or watched.
 
 const (
 	numberSize = 8
@@ -79,6 +84,41 @@ func appendBan(dst []byte, check *store.Check) []byte {
 		dst = appendNumber(dst, length.Microseconds())
 	}
 	return dst
+}
+
+// isPlain reports whether the script's short path can admit a check that is
+// alone in its query.
+func isPlain(check *store.Check) bool {
+	return len(check.Limits) == 1 && check.Limits[0].Algorithm != store.Bucket &&
+		check.Mode == store.Charge && check.Reserved == 0 && !check.Shadow
+}
+
+type plainCharge struct {
+	limit     store.Limit
+	cost      int64
+	preflight bool
+}
+
+// plainRun is the checks from first to last, which differ only in their keys.
+type plainRun struct {
+	plainCharge
+	first, last int
+	answer      int // the position of first's answer among the reply's numbers
+}
+
+// appendTo appends r, unless it is empty.
+func (r *plainRun) appendTo(dst []byte) []byte {
+	if r.first == 0 {
+		return dst
+	}
+	dst = le.AppendUint32(le.AppendUint32(le.AppendUint32(dst, uint32(r.first)), uint32(r.last)), uint32(r.answer))
+	dst = append(appendNumber(dst, counterID(&r.limit, r.preflight)), flag(r.limit.Algorithm == store.Sliding))
+	dst = le.AppendUint32(le.AppendUint32(dst, uint32(r.limit.Count)), uint32(r.cost))
+	window, sharedWithin := r.limit.Window.Microseconds(), int64(1)
+	if r.limit.Count > algorithm.ExactCount {
+		sharedWithin = (window + algorithm.ExactCount - 1) / algorithm.ExactCount
+	}
+	return appendNumber(appendNumber(dst, window), sharedWithin)
 }
 
 func answerSize(check *store.Check) int { return numberSize * (2*len(check.Limits) + 1) }

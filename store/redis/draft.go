@@ -1,0 +1,81 @@
+package redis
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// draft is a call of decide.lua being written.
+type draft struct {
+	plain, checks []byte   // the two arguments
+	run           plainRun // the last one, not yet in plain
+	names         []byte   // the keys' names, end to end
+	nameEnds      []int
+	hasBans       bool
+	answersEnd    int // the size of the reply without its details
+}
+
+var drafts = sync.Pool{New: func() any { return new(draft) }}
+
+func newDraft() *draft {
+	d := drafts.Get().(*draft)
+	*d = draft{
+		plain: append(d.plain[:0], 0, 0, 0, 0), checks: d.checks[:0],
+		names: d.names[:0], nameEnds: d.nameEnds[:0], answersEnd: numberSize,
+	}
+	return d
+}
+
+// add appends a query, given what is known of its keys. It returns where the
+// query's answers will begin in the reply.
+func (d *draft) add(n *names, q *store.Query, keys []*known, now func() int64) (at int) {
+	at = d.answersEnd
+	suspect := slices.ContainsFunc(keys, (*known).wasRefused)
+	for i := range q.Checks {
+		check := &q.Checks[i]
+		watched := suspect || keys[i] != nil && now() < keys[i].watchUntil
+		d.checks = appendCheck(d.checks, check, watched, i == len(q.Checks)-1)
+		d.names = n.appendKey(d.names, &check.Key)
+		d.nameEnds = append(d.nameEnds, len(d.names))
+		d.hasBans = d.hasBans || len(check.Bans) > 0
+		if len(q.Checks) == 1 && !watched && isPlain(check) {
+			d.addPlain(check)
+		}
+		d.answersEnd += answerSize(check)
+	}
+	return at
+}
+
+func (d *draft) addPlain(check *store.Check) {
+	k, charge := len(d.nameEnds), plainCharge{check.Limits[0], check.Cost, check.Preflight}
+	if d.run.plainCharge != charge || d.run.last != k-1 {
+		d.plain = d.run.appendTo(d.plain)
+		d.run = plainRun{plainCharge: charge, first: k, answer: d.answersEnd/numberSize + 1}
+	}
+	d.run.last = k
+}
+
+// finish returns the script's keys and arguments, and recycles d.
+func (d *draft) finish(n *names, clock func() time.Time) (keys, args []string) {
+	defer drafts.Put(d)
+	d.plain = d.run.appendTo(d.plain)
+	le.PutUint32(d.plain, uint32(len(d.nameEnds)))
+	d.names = append(append(d.names, d.plain...), d.checks...)
+	text, start := string(d.names), 0 // all the strings share one allocation
+	keys = make([]string, 0, len(d.nameEnds)+5)
+	for _, end := range d.nameEnds {
+		keys, start = append(keys, text[start:end]), end
+	}
+	if d.hasBans {
+		keys = append(keys, n.bans, n.offences)
+	}
+	args = append(keys[len(keys):], text[start:start+len(d.plain)], text[start+len(d.plain):])
+	if clock != nil {
+		args = append(args, strconv.FormatInt(clock().UnixMicro(), 10))
+	}
+	return keys, args
+}

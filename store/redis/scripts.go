@@ -1,0 +1,22 @@
+package redis
+
+import (
+	_ "embed"
+	"strings"
+
+	"github.com/redis/rueidis"
+)
+
+var (
+	//go:embed lua/decide.lua
+	decideSource string
+	//go:embed lua/counters.lua
+	countersSource string
+	//go:embed lua/queries.lua
+	queriesSource string
+	//go:embed lua/change.lua
+	changeSource string
+
+	decideScript = rueidis.NewLuaScript(strings.Replace(decideSource, "-- include counters.lua and queries.lua", countersSource+queriesSource, 1))
+	changeScript = rueidis.NewLuaScript(changeSource)
+)
