@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/check"
 	"github.com/weirlimit/weir/internal/gateway"
 	"github.com/weirlimit/weir/internal/listen"
 	"github.com/weirlimit/weir/store"
@@ -54,6 +55,7 @@ type service struct {
 	logger  *slog.Logger
 	store   store.Store
 	limiter *weir.Limiter
+	check   *check.Handler // nil without a check section
 
 	listeners []listen.Listener
 	tasks     []func(context.Context) // run beside the listeners, until those have drained
@@ -74,6 +76,7 @@ func openService(file *config.File, logger *slog.Logger) (*service, error) {
 		s.openStore,
 		s.openLimiter,
 		s.addGateway,
+		s.addCheck,
 		s.openPorts,
 	} {
 		if err := step(); err != nil {
@@ -86,10 +89,6 @@ func openService(file *config.File, logger *slog.Logger) (*service, error) {
 
 func (s *service) rejectUnsupported() error {
 	const problem = "this build does not support it; remove it"
-	if s.file.Check != nil {
-		return s.file.Errorf("check", problem)
-	}
-
 	if s.file.Admin != nil {
 		return s.file.Errorf("admin", problem)
 	}

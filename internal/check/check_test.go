@@ -1,0 +1,128 @@
+package check_test
+
+import (
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/check"
+)
+
+const oneAMinute = "rules: [{name: all, limit: 1/m}]\n"
+
+var (
+	fromNginx = []string{"Weir-Addr: 192.0.2.1", "Weir-Method: PUT", "Weir-Host: site.example", "Weir-Target: /a?b"}
+	fromProxy = []string{"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Method: PUT", "X-Forwarded-Host: site.example", "X-Forwarded-Uri: /a?b"}
+	endpoints = []string{"/v1/check", "/v1/report", "/v1/nginx", "/v1/nginx/refusal", "/v1/forward-auth"}
+)
+
+const describedRequest = "192.0.2.1/32 PUT site.example /a"
+
+func TestOnlyCallersMayAsk(t *testing.T) {
+	l := startListener(t, oneAMinute)
+	c := clientOf(t, l.url, "127.0.0.2")
+	must(t, l.handler.Update(check.Settings{Callers: []string{"127.0.0.1"}, TrustedProxies: []string{"loopback"}}))
+	if l.handler.Update(check.Settings{Callers: []string{"loopback", "nobody"}}) == nil {
+		t.Error("Update took a caller that is no address")
+	}
+	for _, path := range endpoints {
+		r := c.post(path, `{"ip":"192.0.2.1"}`, append(fromNginx, "X-Forwarded-For: 127.0.0.1")...).want(403)
+		if cause := r.body + r.header.Get("Weir-Error"); !strings.Contains(cause, "127.0.0.2 is not in check.callers") {
+			t.Errorf("%s gave the cause %q", path, cause)
+		}
+	}
+	l.wantDecided(t)
+	must(t, l.handler.Update(check.Settings{Callers: []string{"127.0.0.2"}}))
+	c.get("/v1/nginx", fromNginx...).want(200)
+}
+
+func TestWebPagesCannotAsk(t *testing.T) {
+	l := startListener(t, "rules: [{name: all, key: global, limit: 9/m}]")
+	c := clientOf(t, l.url, "127.0.0.1")
+	_, port, _ := net.SplitHostPort(l.addr)
+	for _, mark := range []string{"Origin: https://page.example", "Origin: null", "Sec-Fetch-Site: same-origin"} {
+		c.post("/v1/check", `{"rule":"all"}`, mark, "Content-Type: text/plain").want(403)
+		c.post("/v1/report", `{"rule":"all","status":401}`, mark).want(403)
+	}
+	for _, path := range endpoints[2:] {
+		c.get(path).want(400) // an image's request
+		c.do(http.MethodOptions, path, "", "Origin: https://page.example", "Access-Control-Request-Method: GET").want(400, "Access-Control-Allow-Origin: ")
+		c.get(path, append(append(fromNginx, fromProxy...), "Host: rebound.example:"+port)...).want(403)
+	}
+	l.wantDecided(t)
+
+	// Node's fetch sends Sec-Fetch-Mode, and proxies send whatever the browser did.
+	c.post("/v1/check", `{"rule":"all"}`, "Sec-Fetch-Mode: cors", "Content-Type: application/x-www-form-urlencoded").want(200)
+	for _, host := range []string{"site.example", "site.example:1", "localhost:" + port, "[::1]:" + port} {
+		c.get("/v1/forward-auth", append(fromProxy, "Host: "+host, "Origin: https://page.example", "Sec-Fetch-Site: cross-site")...).want(200)
+	}
+}
+
+func TestNginxEndpointNeverSendsABody(t *testing.T) {
+	l := startListener(t, oneAMinute)
+	c := clientOf(t, l.url, "127.0.0.1")
+	c.get("/v1/nginx", append(fromNginx, "X-Forwarded-For: 192.0.2.9")...).want(200, `RateLimit: "all";r=0;t=60`).wantBody("")
+	l.wantDecided(t, describedRequest)
+	c.get("/v1/nginx", fromNginx...).want(403, "Weir-Status: 429").wantBody("")
+	c.get("/v1/nginx", fromNginx[1:]...).want(400, `Weir-Error: rule "all" needs a key, or the client's address`).wantBody("")
+	c.get("/v1/nginx", append(fromNginx, "Weir-Addr: here")...).want(400).wantBody("")
+	c.get("/v1/nginx", append(fromNginx, "Weir-Addr: unix:")...).want(200)
+	l.wantDecided(t, describedRequest, "127.0.0.1/32 PUT site.example /a")
+}
+
+func TestAnyInstanceUnpacksARefusal(t *testing.T) {
+	body := strings.Repeat("long ", 1000)
+	rules := "rules: [{name: all, limit: 1/m, response: {status: 406, body: " + quoted(body) + "}}]"
+	first, second := startListener(t, rules), startListener(t, rules)
+	c := clientOf(t, first.url, "127.0.0.1")
+	c.get("/v1/nginx", fromNginx...).want(200)
+	packed := c.get("/v1/nginx", fromNginx...).want(403).header.Get("Weir-Refusal")
+	clientOf(t, second.url, "127.0.0.1").get("/v1/nginx/refusal", "Weir-Refusal: "+packed).want(406, "Retry-After: 60", "Status: ").wantBody(body)
+	second.wantDecided(t)
+	c.get("/v1/nginx/refusal", "Weir-Refusal: status=200").want(400)
+
+	must(t, first.limiter.SetRules([]weir.Rule{{Name: "all", Limit: weir.Rates("1/m"), Response: weir.Response{Body: body + "new"}}}))
+	packed = c.get("/v1/nginx", fromNginx...).want(403).header.Get("Weir-Refusal")
+	c.get("/v1/nginx/refusal", "Weir-Refusal: "+packed).want(429).wantBody(body + "new")
+}
+
+func TestForwardAuthWalksForwardedFor(t *testing.T) {
+	l := startListener(t, "client: {header: X-Real-IP, trusted_proxies: 10.0.0.0/8}\n"+oneAMinute)
+	c := clientOf(t, l.url, "127.0.0.1")
+	ask := func(hops string) reply {
+		return c.get("/v1/forward-auth?ip=192.0.2.9", append(fromProxy[1:], "X-Real-IP: 192.0.2.9", "X-Forwarded-For: "+hops)...)
+	}
+	ask("192.0.2.1").want(200).wantBody("")
+	ask("198.51.100.1, 192.0.2.1:4711, 10.0.0.1").want(429, "Retry-After: 60").wantText(`"rule":"all"`)
+	ask("192.0.2.1, 127.0.0.5").want(200) // being a caller makes no hop trusted
+	ask("unknown").want(400).wantText("address")
+	c.get("/v1/forward-auth", fromProxy[1:]...).want(400).wantText("address")
+	l.wantDecided(t, describedRequest, describedRequest, "127.0.0.5/32 PUT site.example /a")
+}
+
+func BenchmarkNginx(b *testing.B) {
+	for name, rate := range map[string]string{"admitted": "1000000000/s", "refused": "1/d"} {
+		b.Run(name, func(b *testing.B) {
+			quiet := slog.New(slog.DiscardHandler)
+			limiter, err := weir.New(weir.Config{Logger: quiet, Rules: []weir.Rule{{Name: "all", Limit: weir.Rates(rate)}}})
+			must(b, err)
+			defer limiter.Close()
+			handler, err := check.New(limiter, quiet, check.Settings{Callers: []string{"loopback"}})
+			must(b, err)
+			req, w := httptest.NewRequest(http.MethodGet, "http://localhost/v1/nginx", nil), httptest.NewRecorder()
+			req.RemoteAddr = "127.0.0.1:1"
+			for _, line := range fromNginx {
+				name, value, _ := strings.Cut(line, ": ")
+				req.Header.Set(name, value)
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				handler.ServeHTTP(w, req)
+			}
+		})
+	}
+}

@@ -1,0 +1,185 @@
+package check_test
+
+import (
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/check"
+	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/store/memory"
+)
+
+// listener is a check listener whose clock moves only when told to.
+type listener struct {
+	addr, url   string
+	handler     *check.Handler
+	limiter     *weir.Limiter
+	elapsed     atomic.Int64
+	connections atomic.Int64
+
+	mu     sync.Mutex
+	events []weir.Event
+}
+
+// startListener takes a rules file without its check section.
+func startListener(t testing.TB, rules string) *listener {
+	t.Helper()
+	file, err := config.Parse("weir.yaml", []byte("check: {}\n"+rules))
+	must(t, err)
+	l, start, quiet := new(listener), time.Now(), slog.New(slog.DiscardHandler)
+	file.Limiter.Store, err = memory.New(memory.Options{Clock: func() time.Time { return start.Add(time.Duration(l.elapsed.Load())) }})
+	must(t, err)
+	file.Limiter.Logger, file.Limiter.OnEvent = quiet, func(event weir.Event) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.events = append(l.events, event)
+	}
+	l.limiter, err = weir.New(file.Limiter)
+	must(t, err)
+	t.Cleanup(func() { _ = l.limiter.Close() })
+	l.handler, err = check.New(l.limiter, quiet, check.Settings{Callers: file.Check.Callers, TrustedProxies: file.Limiter.TrustedProxies})
+	must(t, err)
+
+	server := httptest.NewUnstartedServer(l.handler)
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			l.connections.Add(1)
+		}
+	}
+	server.Start()
+	t.Cleanup(server.Close)
+	l.addr, l.url = server.Listener.Addr().String(), server.URL
+	return l
+}
+
+func (l *listener) advance(d time.Duration) { l.elapsed.Add(int64(d)) }
+
+// wantDecided checks what has been decided since its last call, each written
+// as "NETWORK METHOD HOST PATH".
+func (l *listener) wantDecided(t *testing.T, want ...string) {
+	t.Helper()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var got []string
+	for _, e := range l.events {
+		got = append(got, strings.Join([]string{e.Client.String(), e.Method, e.Host, e.Path}, " "))
+	}
+	l.events = nil
+	equal(t, "decisions", strings.Join(got, "\n"), strings.Join(want, "\n"))
+}
+
+// hungAddr accepts connections and never answers.
+func hungAddr(t *testing.T) string {
+	t.Helper()
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = socket.Close() })
+	return socket.Addr().String()
+}
+
+// client sends requests from one loopback address to one server.
+type client struct {
+	t    *testing.T
+	http *http.Client
+	base string
+}
+
+func clientOf(t *testing.T, base, from string) client {
+	t.Helper()
+	return client{t, testenv.ClientFrom(t, from), base}
+}
+
+type reply struct {
+	t      *testing.T
+	what   string
+	status int
+	header http.Header
+	body   string
+}
+
+// do takes headers as "Name: value".
+func (c client) do(method, target, body string, headers ...string) reply {
+	c.t.Helper()
+	req, err := http.NewRequestWithContext(c.t.Context(), method, c.base+target, strings.NewReader(body))
+	must(c.t, err)
+	for _, line := range headers {
+		name, value, _ := strings.Cut(line, ": ")
+		if req.Header.Add(name, value); name == "Host" {
+			req.Host = value
+		}
+	}
+	response, err := c.http.Do(req)
+	must(c.t, err)
+	return replyOf(c.t, method+" "+target, response)
+}
+
+func replyOf(t *testing.T, what string, response *http.Response) reply {
+	t.Helper()
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	must(t, err)
+	return reply{t, what, response.StatusCode, response.Header, string(body)}
+}
+
+func (c client) get(target string, headers ...string) reply {
+	c.t.Helper()
+	return c.do(http.MethodGet, target, "", headers...)
+}
+
+func (c client) post(target, body string, headers ...string) reply {
+	c.t.Helper()
+	return c.do(http.MethodPost, target, body, headers...)
+}
+
+// want checks the status, and all the lines of each header that it is given.
+// "Name: " means that there are none.
+func (r reply) want(status int, headers ...string) reply {
+	r.t.Helper()
+	if r.status != status {
+		r.t.Fatalf("%s: status %d, want %d\n%v\n%.500s", r.what, r.status, status, r.header, r.body)
+	}
+	for _, line := range headers {
+		name, value, _ := strings.Cut(line, ": ")
+		equal(r.t, r.what+": "+name, strings.Join(r.header.Values(name), "\n"), value)
+	}
+	return r
+}
+
+func (r reply) wantBody(body string) {
+	r.t.Helper()
+	equal(r.t, r.what+": body", r.body, body)
+}
+
+func (r reply) wantText(part string) {
+	r.t.Helper()
+	if !strings.Contains(r.body, part) {
+		r.t.Errorf("%s: the body lacks %q:\n%.500s", r.what, part, r.body)
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal(t *testing.T, what, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s:\n got %.500q\nwant %.500q", what, got, want)
+	}
+}
+
+func quoted(text string) string { return strconv.Quote(text) }
