@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 )
 
 // maxWeight bounds what a file comes to with its aliases written out. No file
@@ -75,6 +76,10 @@ func (a anchors) convert(source ast.Node) (*node, error) {
 	case *ast.NullNode:
 		return &node{kind: null, line: line, weight: 1}, nil
 	case *ast.StringNode:
+		// The lexer drops the tabs within a plain value.
+		if written := strings.TrimSpace(source.Token.Origin); source.Token.Type == token.StringType && strings.ReplaceAll(written, "\t", "") == source.Value {
+			return newScalar(line, written), nil
+		}
 		return newScalar(line, source.Value), nil
 	case *ast.LiteralNode:
 		return newScalar(line, source.Value.Value), nil
@@ -91,20 +96,20 @@ func (a anchors) convert(source ast.Node) (*node, error) {
 		a[source.Name.GetToken().Value] = n
 		return n, err
 	case *ast.AliasNode:
-		name := source.Value.GetToken().Value
-		if n := a[name]; n != nil {
+		if n := a[source.Value.GetToken().Value]; n != nil {
 			return n, nil
 		}
-		return nil, faultOn(line, "no anchor above is named %.40q; if this is text that starts with *, put it in quotes", name)
+		return nil, faultOn(line, "no anchor above has this name; if it is text that starts with *, put it in quotes")
 	case *ast.TagNode:
 		if source.Start.Value == "!!str" {
 			return a.convert(source.Value)
 		}
 	}
-	return nil, faultOn(line, "%.40q means something of its own in YAML; put the value in quotes", source.GetToken().Value)
+	return nil, faultOn(line, "YAML gives %.1q at the start of a value a meaning of its own; put the value in quotes", source.GetToken().Value)
 }
 
 func newScalar(line int, text string) *node {
+	text = strings.ReplaceAll(text, hiddenColon, ":")
 	return &node{kind: scalar, line: line, text: text, weight: len(text) + 1}
 }
 

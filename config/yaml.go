@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -26,8 +27,8 @@ func parseYAML(data []byte) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens := lexer.Tokenize(text)
-	if err := checkShape(tokens); err != nil {
+	tokens := lexer.Tokenize(hideColons(text))
+	if err := cmp.Or(checkShape(tokens), checkOneDocument(tokens)); err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -38,9 +39,6 @@ func parseYAML(data []byte) (*node, error) {
 	for _, document := range file.Docs {
 		if document.Body == nil || document.Body.Type() == ast.DirectiveType {
 			continue
-		}
-		if root != nil {
-			return nil, faultOn(lineOf(document.Body), "a second document starts here; remove the --- above it")
 		}
 		if root, err = (anchors{}).convert(document.Body); err != nil {
 			return nil, err
@@ -69,6 +67,44 @@ func decodeText(data []byte) (string, error) {
 	return text, nil
 }
 
+// hiddenColon is a code point that Unicode keeps out of texts.
+const hiddenColon = "\uFDD0"
+
+// hideColons replaces each colon that YAML reads as plain text. Within braces
+// the lexer would take it for the end of a name, as in {ip: [2001:db8::/32]}.
+func hideColons(text string) string {
+	var hidden strings.Builder
+	for i := range len(text) {
+		if text[i] == ':' && i+1 < len(text) && !strings.ContainsRune(" \t\n[{", rune(text[i+1])) &&
+			(i == 0 || text[i-1] != '"' && text[i-1] != '\'') {
+			hidden.WriteString(hiddenColon)
+		} else {
+			hidden.WriteByte(text[i])
+		}
+	}
+	return hidden.String()
+}
+
+// checkOneDocument keeps any part of the file from being passed over.
+func checkOneDocument(tokens token.Tokens) error {
+	var begun, ended bool
+	directiveLine := 0
+	for _, tk := range tokens {
+		switch {
+		case tk.Type == token.DirectiveType:
+			directiveLine = tk.Position.Line
+		case tk.Type == token.CommentType || tk.Position.Line == directiveLine:
+		case tk.Type == token.DocumentHeaderType || tk.Type == token.DocumentEndType:
+			ended = begun
+		case ended:
+			return faultOn(tk.Position.Line, "a second document starts here; remove the --- or ... above it")
+		default:
+			begun = true
+		}
+	}
+	return nil
+}
+
 // The parser's time and memory grow with the square of these, and a rules
 // file needs far less of each.
 const (
@@ -90,7 +126,7 @@ func checkShape(tokens token.Tokens) error {
 		case tk.Type == token.SequenceEndType || tk.Type == token.MappingEndType:
 			brackets = max(brackets-1, 0)
 		case isName && len(tk.Value) > maxNameBytes:
-			return faultOn(tk.Position.Line, "%.40q is too long for a field's name; check the quotes and colons here", tk.Value)
+			return faultOn(tk.Position.Line, "this is too long for a field's name; check the quotes and colons here")
 		case isName && brackets == 0 || tk.Type == token.SequenceEntryType || tk.Type == token.MappingKeyType:
 			for len(blocks) > 0 && blocks[len(blocks)-1].column > tk.Position.Column {
 				blocks = blocks[:len(blocks)-1]
@@ -124,13 +160,16 @@ func syntaxFault(err error, text string) *Error {
 		line := lines[number-1]
 		indent := line[:len(line)-len(strings.TrimLeftFunc(line, unicode.IsSpace))]
 		switch {
-		case strings.Trim(indent, " ") != "":
-			mend = "indent with plain spaces, not tabs"
+		case strings.ContainsAny(strings.Join(lines[max(number-2, 0):number], ""), "\u00a0\u3000："):
+			mend = "this line or the one above has a no-break or full-width space or colon; type a plain one"
+		case strings.Contains(indent, "\t"):
+			mend = "indent with spaces, not tabs"
 		case strings.Contains(line, "/{") || strings.Contains(line, "${"):
 			mend = "inside [ ] or { }, put quotes around a value that has braces"
 		case strings.Contains(line, "*"):
 			mend = "put quotes around a value that starts with *"
 		}
 	}
-	return faultOn(number, "this is not valid YAML (%.100s); %s", syntax.GetMessage(), mend)
+	message, _, _ := strings.Cut(syntax.GetMessage(), `: "`)
+	return faultOn(number, "this is not valid YAML (%.100s); %s", message, mend)
 }
