@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -51,7 +52,7 @@ func newTransport(h2c bool, tlsConfig *tls.Config) *transport {
 	}
 	t.literal = &http.Transport{
 		DialContext:        withoutScheme("http:", t.pooled.DialContext),
-		DialTLSContext:     withoutScheme("https:", (&tls.Dialer{NetDialer: dialer, Config: tlsConfig}).DialContext),
+		DialTLSContext:     withoutScheme("https:", withTLS(tlsConfig, t.pooled.DialContext)),
 		DisableCompression: true,
 		DisableKeepAlives:  true,
 	}
@@ -105,6 +106,18 @@ func unshared(conn net.Conn) *appConn {
 }
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+func withTLS(base *tls.Config, dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		settings := cmp.Or(base.Clone(), new(tls.Config))
+		settings.ServerName, _, _ = net.SplitHostPort(addr) // it has just been dialled
+		return tls.Client(conn, settings), nil
+	}
+}
 
 func withoutScheme(scheme string, dial dialFunc) dialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {

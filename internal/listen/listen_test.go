@@ -1,0 +1,158 @@
+package listen_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/internal/testenv"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// serve returns the listener's address, a way to start draining, and a channel
+// that is closed once that is over.
+func serve(t *testing.T, l listen.Listener, drain time.Duration) (string, context.CancelFunc, <-chan struct{}) {
+	t.Helper()
+	l.Addr = testenv.FreeAddr(t)
+	group, err := listen.Open(quiet, l)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := group.Serve(ctx, drain); err != nil {
+			t.Error(err)
+		}
+	}()
+	t.Cleanup(func() { <-done })
+	return l.Addr, stop, done
+}
+
+func send(t *testing.T, addr, raw string) net.Conn {
+	t.Helper()
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(testenv.Patience / 2))
+	io.WriteString(conn, raw)
+	return conn
+}
+
+func expect(t *testing.T, conn net.Conn, want string) {
+	t.Helper()
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(conn, got); string(got) != want {
+		t.Fatalf("read %q (%v), want %q", got, err, want)
+	}
+}
+
+func expectClosed(t *testing.T, conn net.Conn) {
+	t.Helper()
+	if _, err := io.ReadAll(conn); os.IsTimeout(err) {
+		t.Error("the connection stayed open")
+	}
+}
+
+func TestSlowHeadersAreCutOff(t *testing.T) {
+	addr, _, _ := serve(t, listen.Listener{Handler: http.NotFoundHandler(), HeaderTimeout: 50 * time.Millisecond}, 0)
+	for _, start := range []string{"", "GET / HTTP/1.1\r\nHost: a\r\n", "PRI * HTTP/2.0\r\n"} {
+		expectClosed(t, send(t, addr, start))
+	}
+}
+
+func TestOversizedHeadersAreCutOff(t *testing.T) {
+	addr, _, _ := serve(t, listen.Listener{Handler: http.NotFoundHandler()}, 0)
+	for size, want := range map[int]string{60 << 10: "HTTP/1.1 404", 70 << 10: "HTTP/1.1 431"} {
+		expect(t, send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\nA: "+strings.Repeat("a", size)+"\r\n\r\n"), want)
+	}
+}
+
+// upgradeAndEcho stands for a WebSocket.
+func upgradeAndEcho(w http.ResponseWriter, r *http.Request) {
+	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		defer conn.Close()
+		defer context.AfterFunc(r.Context(), func() { conn.Close() })()
+		io.WriteString(conn, "upgraded")
+		_, _ = io.Copy(conn, conn)
+	}
+}
+
+func TestDrainingWaitsForUpgradedConnections(t *testing.T) {
+	addr, stop, done := serve(t, listen.Listener{Handler: http.HandlerFunc(upgradeAndEcho)}, time.Hour)
+	conn := send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	expect(t, conn, "upgraded")
+	stop()
+	testenv.Eventually(t, "the port to close", func() bool {
+		late, err := net.Dial("tcp", addr)
+		return err != nil || late.Close() != nil
+	})
+	select {
+	case <-done:
+		t.Fatal("Serve returned with a connection open")
+	case <-time.After(200 * time.Millisecond):
+	}
+	io.WriteString(conn, "still here")
+	expect(t, conn, "still here")
+	conn.Close()
+	<-done
+}
+
+func TestDrainingEnds(t *testing.T) {
+	addr, stop, done := serve(t, listen.Listener{Handler: http.HandlerFunc(upgradeAndEcho)}, 50*time.Millisecond)
+	conn := send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	expect(t, conn, "upgraded")
+	stop()
+	<-done
+	expectClosed(t, conn)
+}
+
+func TestPortsOpenTogetherOrNotAtAll(t *testing.T) {
+	taken, _, _ := serve(t, listen.Listener{Handler: http.NotFoundHandler()}, 0)
+	free := testenv.FreeAddr(t)
+	_, err := listen.Open(quiet, listen.Listener{Name: "gateway", Addr: free}, listen.Listener{Name: "admin", Addr: taken})
+	if err == nil || !strings.Contains(err.Error(), "the admin listener") {
+		t.Errorf("got %v", err)
+	}
+	if conn, err := net.Dial("tcp", free); err == nil {
+		conn.Close()
+		t.Error("the first port stayed open")
+	}
+}
+
+func TestARenewedCertificateIsPickedUp(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		certFile, keyFile, _ := testenv.Certificate(t, dir)
+		settings, err := listen.LoadTLS(certFile, keyFile, quiet)
+		if err != nil {
+			t.Fatal(err)
+		}
+		aMinuteLater := func() []byte {
+			time.Sleep(time.Minute)
+			certificate, _ := settings.GetCertificate(new(tls.ClientHelloInfo))
+			return certificate.Certificate[0]
+		}
+		first := aMinuteLater()
+		if err := os.Remove(keyFile); err != nil || !bytes.Equal(aMinuteLater(), first) {
+			t.Errorf("half a renewal replaced the certificate (%v)", err)
+		}
+		if testenv.Certificate(t, dir); bytes.Equal(aMinuteLater(), first) {
+			t.Error("the old certificate is still served")
+		}
+	})
+}
