@@ -2,7 +2,6 @@ package weir
 
 import (
 	"context"
-	"hash/maphash"
 	"sync"
 	"time"
 
@@ -28,7 +27,7 @@ func (p *pass) waitBehindBan() time.Duration {
 	var keys uint64
 	for i := range p.asked.Checks {
 		if check := &p.asked.Checks[i]; !check.Shadow {
-			keys += check.Key.Hash(l.seeds[0])
+			keys += check.Key.Fingerprint().Low
 		}
 	}
 	if keys == 0 {
@@ -37,7 +36,7 @@ func (p *pass) waitBehindBan() time.Duration {
 	if !l.sharedStore {
 		return p.longestWait()
 	}
-	entry := &l.waitsBehindBans[maphash.Comparable(l.seeds[0], p.client)%uint64(len(l.waitsBehindBans))]
+	entry := &l.waitsBehindBans[store.Fingerprint{}.WithNetwork(p.client).Low%uint64(len(l.waitsBehindBans))]
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
 	if now := time.Now(); now.Sub(entry.askedAt) >= askBehindBanEvery {

@@ -34,6 +34,7 @@ type rule struct {
 	key                       []keyPart
 	limits                    *limitSet
 	plans                     *planCache
+	shortcut                  *shortcut
 	refusals                  refusals
 
 	refusalLog, faultLog sampler
@@ -68,6 +69,7 @@ func compileRule(spec Rule, forRoute bool) (*rule, *ConfigError) {
 	if forRoute && r.Direct {
 		return nil, &ConfigError{"direct", r.Name, "a direct rule matches no request, so it cannot guard a route; put it in Config.Rules"}
 	}
+	r.shortcut = newShortcut(r)
 	return r, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ func (p *pass) decide() error {
 	if err := p.selectRules(); err != nil {
 		return err
 	}
-	switch p.standing() {
+	switch p.limiter.standing(p.policy, p.request.Addr) {
 	case ordinary:
 		if err := p.judge(); err != nil {
 			p.releaseHolds()
@@ -48,16 +49,15 @@ func (p *pass) decide() error {
 	return nil
 }
 
-func (p *pass) standing() standing {
-	addr := p.request.Addr
+func (l *Limiter) standing(policy *policy, addr netip.Addr) standing {
 	if !addr.IsValid() {
 		return ordinary
 	}
-	isDenied, listed := p.policy.denied.Longest(addr)
+	isDenied, listed := policy.denied.Longest(addr)
 	switch {
 	case isDenied:
 		return denied
-	case p.limiter.store.ManualBan(addr) > 0:
+	case l.store.ManualBan(addr) > 0:
 		return bannedByHand
 	case listed:
 		return exempt

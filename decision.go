@@ -3,6 +3,7 @@ package weir
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"time"
@@ -87,13 +88,18 @@ type Answer struct {
 }
 
 // Allow charges one request by key to the named rule.
-func (l *Limiter) Allow(ctx context.Context, rule, key string) (Decision, error) {
+func (l *Limiter) Allow(ctx context.Context, rule, key string) (d Decision, err error) {
+	timed := l.observers.Load() != nil && rand.Uint32N(timedOneIn) == 0
+	if l.inMemory != nil && !timed && l.allowByShortcut(&d, rule, key) {
+		return d, nil
+	}
 	p := l.begin(ctx)
+	p.timed = timed
 	p.readKey(rule, key)
-	err := p.decide()
-	decision := p.decision
+	err = p.decide()
+	d = p.decision
 	p.end()
-	return decision, err
+	return d, err
 }
 
 // Decide charges the request to all of its rules, or to none. Since it does
@@ -140,7 +146,7 @@ func (l *Limiter) Report(ctx context.Context, req Request, status int) error {
 	if err := p.selectRules(); err != nil {
 		return err
 	}
-	if p.standing() != ordinary {
+	if l.standing(p.policy, p.request.Addr) != ordinary {
 		return nil
 	}
 	return l.record(ctx, p.pendingFailures(), status)

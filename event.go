@@ -23,7 +23,7 @@ type Event struct {
 
 	// Elapsed is how long the decision took, queueing aside, and StoreElapsed is
 	// the store's part. Reading the clock costs as much as deciding in memory, so
-	// of questions without a target only one in 64 is timed; the others have zero.
+	// of the calls to Allow only one in 64 is timed; the others have zero.
 	Elapsed, StoreElapsed time.Duration
 }
 
@@ -86,8 +86,6 @@ var processStart = time.Now()
 func sinceStart() time.Duration { return time.Since(processStart) }
 
 func (p *pass) startTimer() time.Duration {
-	p.timed = p.limiter.observers.Load() != nil && (p.path != "" || p.uses%timedOneIn == 0)
-	p.uses++
 	if !p.timed {
 		return 0
 	}
@@ -116,7 +114,11 @@ func (p *pass) announce(started time.Duration) {
 			Counted: len(a.limits.limits) > 0, NewBan: a.newBan, RetryAfter: a.wait,
 		})
 	}
-	for _, o := range *observers {
+	e.tell(*observers)
+}
+
+func (e *Event) tell(observers []*observer) {
+	for _, o := range observers {
 		o.see(e)
 	}
 }

@@ -2,7 +2,6 @@ package weir
 
 import (
 	"cmp"
-	"hash/maphash"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -19,6 +18,7 @@ import (
 // Limiter decides which requests to admit. It is safe for concurrent use.
 type Limiter struct {
 	store       store.Store
+	inMemory    *memory.Store // store, if that is what it is
 	sharedStore bool
 	policy      atomic.Pointer[policy]
 	observers   atomic.Pointer[[]*observer] // nil if there are none
@@ -35,7 +35,6 @@ type Limiter struct {
 
 	gates   gate.Set
 	tickets atomic.Uint64
-	seeds   [2]maphash.Seed
 
 	waitsBehindBans waitCache
 	addressLog      sampler // refusals that belong to no rule
@@ -51,7 +50,6 @@ func New(cfg Config) (*Limiter, error) {
 		onRefuse: cfg.OnRefuse,
 		logger:   cmp.Or(cfg.Logger, slog.Default()),
 		routes:   map[string]*rule{},
-		seeds:    [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 	}
 	l.passes.New = func() any { return &pass{limiter: l} }
 	if err := l.Reload(cfg); err != nil {
@@ -64,6 +62,7 @@ func New(cfg Config) (*Limiter, error) {
 		}
 		l.store = inMemory
 	}
+	l.inMemory, _ = l.store.(*memory.Store)
 	l.sharedStore = l.store.Stats().Shared
 	if cfg.OnEvent != nil {
 		l.Observe(func(event *Event) { cfg.OnEvent(event.Clone()) })

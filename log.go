@@ -22,6 +22,9 @@ func (s *sampler) due(nowMicros int64) bool {
 	return nowMicros >= next && s.next.CompareAndSwap(next, nowMicros+sampleEvery.Microseconds())
 }
 
+// resting reports that due would be false.
+func (s *sampler) resting(nowMicros int64) bool { return nowMicros < s.next.Load() }
+
 func (p *pass) logRefusals() {
 	if p.refuser == nil && !p.decision.Allowed && p.limiter.addressLog.due(p.now()) {
 		p.log(slog.LevelInfo, "refused (sampled)", slog.String("outcome", p.decision.Outcome.String()))

@@ -35,7 +35,6 @@ type pass struct {
 	timed        bool
 	storeElapsed time.Duration
 	queued       time.Duration
-	uses         uint32
 
 	// Buffers.
 	oneName    [1]string
@@ -66,6 +65,7 @@ func (l *Limiter) begin(ctx context.Context) *pass {
 	p.policy, p.ctx = l.policy.Load(), ctx
 	p.applied, p.asked.Checks = p.applied[:0], p.asked.Checks[:0]
 	p.asked.Now, p.refuser, p.decision = 0, nil, Decision{}
+	p.timed = l.observers.Load() != nil
 	return p
 }
 

@@ -91,11 +91,11 @@ func (p *pass) stops() []stop {
 			if p.preflight {
 				kind = preflightReserveGate
 			}
-			claim := gate.Claim{ID: p.gateID(kind, check), Weight: check.Cost, Capacity: a.limits.maxCost, Learned: true, Queue: reserveQueue, Ticket: ticket}
+			claim := gate.Claim{ID: gateID(kind, check), Weight: check.Cost, Capacity: a.limits.maxCost, Learned: true, Queue: reserveQueue, Ticket: ticket}
 			stops = append(stops, stop{Claim: claim, applied: a, hold: &a.reserve, wait: reserveWait, overflow: Limited})
 		}
 		if c := a.rule.Concurrency; c.Max > 0 {
-			claim := gate.Claim{ID: p.gateID(slotGate, check), Weight: 1, Capacity: int64(c.Max), Queue: c.Queue, Ticket: ticket}
+			claim := gate.Claim{ID: gateID(slotGate, check), Weight: 1, Capacity: int64(c.Max), Queue: c.Queue, Ticket: ticket}
 			stops = append(stops, stop{Claim: claim, applied: a, hold: &a.slot, wait: c.Wait, overflow: Busy})
 		}
 	}
@@ -106,8 +106,9 @@ func (p *pass) stops() []stop {
 	return stops
 }
 
-func (p *pass) gateID(kind uint64, check *store.Check) gate.ID {
-	return gate.ID{kind, check.Key.Hash(p.limiter.seeds[0]), check.Key.Hash(p.limiter.seeds[1])}
+func gateID(kind uint64, check *store.Check) gate.ID {
+	key := check.Key.Fingerprint()
+	return gate.ID{kind, key.High, key.Low}
 }
 
 // waitAt queues at a gate. If it gets no hold, it refuses the request.
@@ -168,7 +169,7 @@ func (p *pass) countShadowSlots() {
 	for i := range p.applied {
 		a := &p.applied[i]
 		if c := a.rule.Concurrency; a.rule.Shadow && c.Max > 0 && a.outcome == Admitted && !p.refused() {
-			claim := gate.Claim{ID: p.gateID(slotGate, &p.asked.Checks[i]), Weight: 1, Capacity: int64(c.Max) + int64(c.Queue)}
+			claim := gate.Claim{ID: gateID(slotGate, &p.asked.Checks[i]), Weight: 1, Capacity: int64(c.Max) + int64(c.Queue)}
 			if a.slot = p.limiter.gates.TryAcquire(claim); a.slot == nil {
 				a.outcome, a.wait = Busy, retrySoon
 			}

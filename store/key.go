@@ -19,6 +19,8 @@ type Key struct {
 	// The rule's name, a zero byte, then each part behind a tag. The text form
 	// is a digest of these bytes, so they are part of every stored format.
 	encoded []byte
+
+	started, fingerprint Fingerprint // after Start, and now
 }
 
 const (
@@ -29,12 +31,16 @@ const (
 
 // Start empties k and makes it a key of the named rule.
 func (k *Key) Start(rule string) {
-	k.rule = rule
+	if k.rule != rule || k.encoded == nil {
+		k.rule, k.started = rule, RuleFingerprint(rule)
+	}
+	k.fingerprint = k.started
 	k.encoded = append(append(k.encoded[:0], rule...), 0)
 }
 
 // AddNetwork appends a client's network, which no text can collide with.
 func (k *Key) AddNetwork(network netip.Prefix) {
+	k.fingerprint = k.fingerprint.WithNetwork(network)
 	if addr := network.Addr(); addr.Is4() {
 		b := addr.As4()
 		k.encoded = append(k.encoded, tagIPv4, b[0], b[1], b[2], b[3], byte(network.Bits()))
@@ -46,6 +52,7 @@ func (k *Key) AddNetwork(network netip.Prefix) {
 
 // AddText appends any other part.
 func (k *Key) AddText(text string) {
+	k.fingerprint = k.fingerprint.WithText(text)
 	k.encoded = append(binary.AppendUvarint(append(k.encoded, tagText), uint64(len(text))), text...)
 }
 
@@ -53,7 +60,13 @@ func (k *Key) AddText(text string) {
 func (k Key) Rule() string { return k.rule }
 
 // Clone returns a copy with a buffer of its own.
-func (k Key) Clone() Key { return Key{k.rule, slices.Clone(k.encoded)} }
+func (k Key) Clone() Key {
+	k.encoded = slices.Clone(k.encoded)
+	return k
+}
+
+// Fingerprint returns a digest of the rule and the parts, for use in one process.
+func (k *Key) Fingerprint() Fingerprint { return k.fingerprint }
 
 // Hash returns a fast digest of the rule and the parts, for use in one process.
 func (k *Key) Hash(seed maphash.Seed) uint64 { return maphash.Bytes(seed, k.encoded) }

@@ -31,7 +31,8 @@ type Counter struct {
 
 	// Used is the cost that counts now (Sliding, Fixed).
 	Used int64
-	// Hits adds up to Used, oldest first (Sliding).
+	// Hits adds up to Used, oldest first. It may be empty if all of Used is one
+	// hit, which then counts until Expires (Sliding).
 	Hits []Hit
 
 	// A Bucket drains Rate in each window and is empty exactly Slack/Rate
@@ -89,7 +90,8 @@ func (c *Counter) Usage(l *Limit, now int64) (remaining, reset int64) {
 	return remaining, c.Wait(l, now, remaining+1)
 }
 
-// Charge uses cost, which must be positive and fit. It appends at most one hit.
+// Charge uses cost, which must be positive and fit. It appends one hit at most,
+// or two if Hits was empty.
 func (c *Counter) Charge(l *Limit, now, cost int64) {
 	switch l.Kind {
 	case Sliding:

@@ -27,9 +27,8 @@ func (h Hit) Expires() int64 { return int64(h.expiresHigh)<<32 | int64(h.expires
 // Cost returns what h uses.
 func (h Hit) Cost() int64 { return int64(h.cost) }
 
-// dropExpiredHits relies on the newest hit still counting.
 func (c *Counter) dropExpiredHits(now int64) {
-	for c.Hits[0].Expires() <= now {
+	for len(c.Hits) > 0 && c.Hits[0].Expires() <= now {
 		c.Used -= c.Hits[0].Cost()
 		c.Hits = c.Hits[1:]
 	}
@@ -52,10 +51,13 @@ func (c *Counter) addHit(l *Limit, now, cost int64) {
 		slice := (l.Window + ExactCount - 1) / ExactCount
 		sharedFrom -= expires % slice
 	}
-	if last := len(c.Hits) - 1; last >= 0 && c.Expires >= sharedFrom {
+	switch last, shared := len(c.Hits)-1, c.Expires >= sharedFrom; {
+	case last >= 0 && shared:
 		c.Hits[last] = NewHit(expires, c.Hits[last].Cost()+cost)
-	} else {
+	case last >= 0:
 		c.Hits = append(c.Hits, NewHit(expires, cost))
+	case c.Used > 0 && !shared:
+		c.Hits = append(c.Hits, NewHit(c.Expires, c.Used), NewHit(expires, cost))
 	}
 	c.Expires = expires
 	c.Used += cost

@@ -11,36 +11,37 @@ import (
 // Parse reads an address, dropping any port, brackets and zone, and unmapping
 // an IPv4-mapped one.
 func Parse(text string) (netip.Addr, bool) {
-	text = strings.Trim(text, " \t")
-	host, port := text, ""
-	if inner, bracketed := strings.CutPrefix(text, "["); bracketed {
-		var closed bool
-		if host, port, closed = strings.Cut(inner, "]"); !closed || port != "" && port[0] != ':' {
-			return netip.Addr{}, false
-		}
-	} else if strings.Count(text, ":") == 1 {
-		host, _, _ = strings.Cut(text, ":")
+	for text != "" && (text[0] == ' ' || text[0] == '\t') {
+		text = text[1:]
 	}
-	host, _, _ = strings.Cut(host, "%")
-	if !mayBeAddress(host) {
+	host, bracketed := strings.CutPrefix(text, "[")
+	// One scan finds the end of the address. It also spares most other text the
+	// error that ParseAddr allocates.
+	end, colons, dots := 0, 0, 0
+	for ; end < len(host); end++ {
+		if c := host[end]; c == '.' {
+			dots++
+		} else if c == ':' && dots == 0 {
+			colons++
+		} else if (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'f') {
+			break
+		}
+	}
+	if colons < 2 && dots != 3 || !isSuffix(host[end:], bracketed) {
 		return netip.Addr{}, false
 	}
-	addr, err := netip.ParseAddr(host)
+	addr, err := netip.ParseAddr(host[:end])
 	return addr.Unmap(), err == nil
 }
 
-// mayBeAddress spares most other text the error that ParseAddr allocates.
-func mayBeAddress(text string) bool {
-	separators := 0
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '.' || c == ':':
-			separators++
-		case (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'f'):
-			return false
-		}
+// isSuffix reports whether rest can follow an address: a zone, the closing
+// bracket if there is an opening one, then a port.
+func isSuffix(rest string, bracketed bool) bool {
+	if rest = strings.TrimSpace(rest); bracketed {
+		zone, port, closed := strings.Cut(rest, "]")
+		return closed && (zone == "" || zone[0] == '%') && (port == "" || port[0] == ':')
 	}
-	return separators >= 2
+	return rest == "" || rest[0] == '%' || rest[0] == ':'
 }
 
 // Peer reads an http.Request's RemoteAddr. A Unix socket's peer is loopback,

@@ -19,7 +19,7 @@ type arena struct {
 const cellBytes = int(unsafe.Sizeof(algorithm.Hit{}))
 
 // blockHits is how many hits a block of each size holds.
-var blockHits = [...]int{4, 10, 24, 64, algorithm.ExactCount + 8, algorithm.MaxHits + 1}
+var blockHits = [...]int{4, 10, 24, 64, algorithm.ExactCount + 8, algorithm.MaxHits + 2}
 
 // header says which of a block's cells are in use.
 type header struct {

@@ -107,7 +107,7 @@ func (s *Store) Lift(_ context.Context, sel store.Selector) ([]store.Ban, error)
 
 // Reset implements [store.Store].
 func (s *Store) Reset(_ context.Context, key store.Key) error {
-	for _, key := range []fingerprint{s.unclaimed(key.Rule(), key.AppendString(nil)), s.fingerprint(&key)} {
+	for _, key := range []fingerprint{s.unclaimed(key.Rule(), key.AppendString(nil)), fingerprintOf(key.Fingerprint())} {
 		sh := &s.shards[s.shardIndex(key)]
 		sh.mu.Lock()
 		sh.forget(key)

@@ -18,7 +18,7 @@ func (s *Store) Decide(_ context.Context, q *store.Query) error {
 	var lockRoom [8]int
 	keys, locks := keyRoom[:0], lockRoom[:0]
 	for i := range q.Checks {
-		key := s.fingerprint(&q.Checks[i].Key)
+		key := fingerprintOf(q.Checks[i].Key.Fingerprint())
 		keys, locks = append(keys, key), append(locks, s.shardIndex(key))
 	}
 	locks = s.lock(locks)

@@ -42,8 +42,8 @@ type Options struct {
 
 // Store is a [store.Store] in this process's memory.
 type Store struct {
-	shards   []shard // a power of two of them
-	seeds    [2]maphash.Seed
+	shards   []shard         // a power of two of them
+	seeds    [2]maphash.Seed // for the names of restored bans
 	maxBytes int64
 
 	clock      func() time.Time

@@ -14,7 +14,7 @@ type shard struct {
 	latest int64 // the latest time that a decision here has seen
 	table  table
 	arena  arena
-	// scratch holds the hits of a counter that has no block or outgrew it.
+	// scratch is room for the hits of a counter that has no block or outgrew it.
 	scratch []algorithm.Hit
 
 	bans map[fingerprint]earnedBan
@@ -59,9 +59,6 @@ func (sh *shard) load(c *counter, id fingerprint, limit *store.Limit, now int64)
 		c.Slack, c.Rate = int64(s.first), int64(s.second)
 	} else if c.Used = int64(s.first); s.has(flagBlock) {
 		c.Hits, c.inBlock = sh.arena.hits(s.second), true
-	} else if limit.Algorithm == store.Sliding {
-		sh.scratch = append(sh.scratch[:0], algorithm.NewHit(c.Expires, c.Used))
-		c.Hits = sh.scratch
 	}
 	if c.Advance(&c.limit, now) {
 		sh.save(c, now)
@@ -71,15 +68,17 @@ func (sh *shard) load(c *counter, id fingerprint, limit *store.Limit, now int64)
 // charge uses cost, which fits, and stores the counter.
 func (sh *shard) charge(c *counter, cost, now int64) {
 	if c.limit.Kind == algorithm.Sliding && len(c.Hits) == cap(c.Hits) {
-		sh.scratch = append(append(sh.scratch[:0], c.Hits...), algorithm.Hit{})
-		c.Hits, c.inBlock = sh.scratch[:len(c.Hits)], false
+		if cap(sh.scratch) < len(c.Hits)+2 {
+			sh.scratch = make([]algorithm.Hit, 0, blockHits[sizeFor(len(c.Hits)+2)])
+		}
+		c.Hits, c.inBlock = append(sh.scratch, c.Hits...), false
 	}
 	c.Charge(&c.limit, now, cost)
 	sh.save(c, now)
 }
 
 func (sh *shard) save(c *counter, now int64) {
-	if c.inBlock {
+	if c.inBlock && len(c.Hits) > 1 {
 		sh.arena.keep(c.slot.second, c.Hits)
 	} else if c.slot == nil || len(c.Hits) > 1 || c.slot.has(flagBlock) {
 		sh.place(c, now)

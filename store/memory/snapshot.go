@@ -87,7 +87,7 @@ func (s *Store) claimRestored(q *store.Query, now int64) {
 		_, waiting := source.bans[from]
 		source.mu.Unlock()
 		if waiting {
-			s.claim(from, s.fingerprint(&check.Key), now)
+			s.claim(from, fingerprintOf(check.Key.Fingerprint()), now)
 		}
 	}
 }

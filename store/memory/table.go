@@ -6,13 +6,11 @@ import (
 	"github.com/weirlimit/weir/store"
 )
 
-// fingerprint is a seeded 128-bit hash of a key. Its high half, never zero,
-// picks the shard and the home slot, so all of a key's counters lie in one run.
+// fingerprint identifies a key or a counter. Its high half, never zero, picks
+// the shard and the home slot, so all of a key's counters lie in one run.
 type fingerprint struct{ high, low uint64 }
 
-func (s *Store) fingerprint(key *store.Key) fingerprint {
-	return fingerprint{key.Hash(s.seeds[0]) | 1, key.Hash(s.seeds[1])}
-}
+func fingerprintOf(key store.Fingerprint) fingerprint { return fingerprint{key.High | 1, key.Low} }
 
 func (s *Store) shardIndex(key fingerprint) int { return int(key.high>>56) & (len(s.shards) - 1) }
 
