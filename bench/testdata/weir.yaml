@@ -1,0 +1,12 @@
+{{if .Check -}}
+check: {listen: "{{.Check}}"}
+{{- else -}}
+gateway: {listen: "{{.Listen}}", upstream: "http://{{.App}}"}
+{{- end}}
+{{if .RedisPort -}}
+store: {redis: "redis://127.0.0.1:{{.RedisPort}}", on_failure: deny}
+{{- else -}}
+{{- end}}
+client: {trusted_proxies: loopback}
+rules:
+  - {name: all, limit: {{.Count}}/h}
