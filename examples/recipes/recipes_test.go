@@ -21,8 +21,9 @@ import (
 // limiterOf loads a rules file, or nothing if name is empty.
 func limiterOf(t *testing.T, name string) *weir.Limiter {
 	t.Helper()
-	file, err := config.Default(), error(nil)
+	file := config.Default()
 	if name != "" {
+		var err error
 		if file, err = config.Load(name); err != nil {
 			t.Fatal(err)
 		}

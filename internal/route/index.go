@@ -52,10 +52,10 @@ func (n *node) child(s patternSegment) *node {
 	return n.literal[s.folded[0]]
 }
 
-// Candidates returns, in ascending order and in buffer's memory, ids that
-// include every rule whose patterns match t.
-func (x *Index) Candidates(buffer []int, t *Target) []int {
-	ids := append(buffer[:0], x.always...)
+// Candidates returns, in ascending order and in the memory of ids, a list that
+// includes every rule whose patterns match t.
+func (x *Index) Candidates(ids []int, t *Target) []int {
+	ids = append(ids[:0], x.always...)
 	if len(x.always) == len(x.all) {
 		return ids
 	}
