@@ -134,7 +134,7 @@ func loadRedis(b *testing.B, open openOnRedis, rate weir.Rate, callers, keyCount
 	run(4 * callers) // opens connections and loads scripts
 	admitted.Store(0)
 
-	ownBefore, redisBefore := ownCPU(b), redisCPU(server)
+	ownBefore, redisBefore, callsBefore := ownCPU(b), redisCPU(server), server.ScriptCalls()
 	b.ResetTimer()
 	run(b.N)
 	b.StopTimer()
@@ -143,6 +143,7 @@ func loadRedis(b *testing.B, open openOnRedis, rate weir.Rate, callers, keyCount
 	b.ReportMetric(float64(admitted.Load())/n, "admitted/op")
 	b.ReportMetric(float64(ownCPU(b)-ownBefore)/n, "client-cpu-ns/op")
 	b.ReportMetric(float64(redisCPU(server)-redisBefore)/n, "redis-cpu-ns/op")
+	b.ReportMetric(float64(server.ScriptCalls()-callsBefore)/n, "script-calls/op")
 }
 
 func ownCPU(b *testing.B) time.Duration {

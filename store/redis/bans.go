@@ -243,7 +243,7 @@ func (s *Store) Reset(ctx context.Context, key store.Key) error {
 	if err != nil {
 		return err
 	}
-	s.known.forget(ch)
+	s.known.forget(&key)
 	_ = s.fallback.Reset(ctx, key) // it never fails
 	_, err = s.announce(ctx, ch)
 	return err

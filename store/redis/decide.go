@@ -144,9 +144,9 @@ func (s *Store) readAnswers(q *store.Query, keys []*known, b *batch, at int, lif
 	q.Now, q.Degraded = number(b.reply), false
 	for i, st := range states {
 		if st.ok {
-			s.known.put(&q.Checks[i].Key, learn(q, i, st.value, keys, b.sent), lifts)
+			s.known.replace(&q.Checks[i].Key, keys[i], learn(q, i, st.value, keys, b.sent), lifts)
 		} else if keys[i] != nil {
-			s.known.put(&q.Checks[i].Key, nil, lifts)
+			s.known.replace(&q.Checks[i].Key, keys[i], nil, lifts)
 		}
 	}
 	return nil

@@ -1,9 +1,11 @@
 package redis
 
 import (
+	"cmp"
 	"hash/maphash"
 	"maps"
 	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -110,20 +112,21 @@ func (c *knownKeys) lookUp(dst []*known, q *store.Query) []*known {
 	return dst
 }
 
-// put records k, or forgets the key if k is nil. It does nothing if there was
-// a lift since lifts was read.
-func (c *knownKeys) put(key *store.Key, k *known, lifts uint64) {
+// newerThan orders answers that were under way together.
+func (k *known) newerThan(other *known) bool {
+	return other == nil || cmp.Or(cmp.Compare(k.heard+k.skew, other.heard+other.skew), cmp.Compare(k.rank, other.rank)) > 0
+}
+
+// replace records k in place of before; either may be nil. It does nothing if
+// a newer answer came meanwhile, or a lift since lifts was read.
+func (c *knownKeys) replace(key *store.Key, before, k *known, lifts uint64) {
 	id := c.fingerprint(key)
 	c.change(c.shard(id), func(sh *knownShard) {
 		old := sh.keys[id]
-		if c.lifts.Load() != lifts || old != nil && k != nil && k.heard < old.heard {
+		if c.lifts.Load() != lifts || old != nil && old != before && old.newerThan(k) {
 			return
 		}
-		if old != nil {
-			sh.bytes -= old.bytes()
-			delete(sh.keys, id)
-		}
-		if k == nil {
+		if sh.delete(id); k == nil {
 			return
 		}
 		if sh.keys == nil {
@@ -145,11 +148,17 @@ func (sh *knownShard) makeRoom(now int64) {
 	}
 }
 
+func (sh *knownShard) delete(id fingerprint) {
+	if k := sh.keys[id]; k != nil {
+		sh.bytes -= k.bytes()
+		delete(sh.keys, id)
+	}
+}
+
 func (sh *knownShard) drop(picks func(*known) bool) {
 	for id, k := range sh.keys {
 		if picks(k) {
-			sh.bytes -= k.bytes()
-			delete(sh.keys, id)
+			sh.delete(id)
 		}
 	}
 	if len(sh.keys) < sh.peak/2 {
@@ -176,11 +185,28 @@ func (c *knownKeys) sweep(now int64) {
 	c.drop(func(k *known) bool { return k.keepUntil <= now })
 }
 
-// forget drops the keys that a change in Redis has cleared.
-func (c *knownKeys) forget(ch change) {
+// forget drops a key that was reset.
+func (c *knownKeys) forget(key *store.Key) {
+	c.lifts.Add(1)
+	id := c.fingerprint(key)
+	c.change(c.shard(id), func(sh *knownShard) { sh.delete(id) })
+}
+
+// follow drops the keys that some lifts and resets have cleared, in one walk.
+func (c *knownKeys) follow(changes []change) {
+	var lifts []store.Selector
+	resets := map[store.Selector]bool{}
+	for _, ch := range changes {
+		if ch.Kind == changeReset {
+			resets[ch.selector()] = true
+		} else {
+			lifts = append(lifts, ch.selector())
+		}
+	}
 	c.lifts.Add(1)
 	c.drop(func(k *known) bool {
-		return (ch.Kind == changeReset || k.ban.offence > 0) && ch.selector().Selects(k.ban.export(k.rule, k.key))
+		lifted := func(sel store.Selector) bool { return sel.Selects(k.ban.export(k.rule, k.key)) }
+		return resets[store.Selector{Rule: k.rule, Key: k.key}] || k.ban.offence > 0 && slices.ContainsFunc(lifts, lifted)
 	})
 }
 

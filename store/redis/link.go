@@ -2,7 +2,7 @@ package redis
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -41,8 +41,9 @@ type link struct {
 	start    time.Time
 	doubt    chan struct{} // asks for a check
 
-	mu       sync.Mutex // orders changes of down and their logs
-	rejected bool       // this outage's log has said that Redis rejects the settings
+	mu         sync.Mutex // orders changes of down and their logs
+	rejected   bool       // this outage's log has said that Redis rejects the settings
+	complained time.Time
 }
 
 func (l *link) patience() time.Duration { return max(l.timeout, leastPatience) }
@@ -72,6 +73,7 @@ func (l *link) call(do func(context.Context, rueidis.Client) error) error {
 		l.leave(err)
 	default:
 		l.suspect()
+		l.complain(err)
 	}
 	return err
 }
@@ -91,7 +93,19 @@ func (l *link) command(ctx context.Context, do func(context.Context, rueidis.Cli
 		return ctx.Err()
 	default:
 		l.suspect()
-		return errors.Join(store.ErrUnavailable, l.target.scrub(err))
+		l.complain(err)
+		return fmt.Errorf("%w: %w", store.ErrUnavailable, l.target.scrub(err))
+	}
+}
+
+// complain logs, once a minute, a refusal that a probe might not meet, such as
+// of a command that only bans need.
+func (l *link) complain(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if rejects(err) && time.Since(l.complained) > time.Minute {
+		l.complained = time.Now()
+		l.logger.Error("Redis rejected a command", "redis", l.target, "error", l.target.scrub(err))
 	}
 }
 

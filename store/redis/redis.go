@@ -57,8 +57,9 @@ type Options struct {
 	// TLS turns TLS on, with these settings in place of the default ones.
 	TLS *tls.Config
 
-	// clock replaces both Redis's clock and this process's, in tests.
-	clock func() time.Time
+	// In tests, clock replaces this process's clock, and Redis's unless that is kept.
+	clock          func() time.Time
+	keepRedisClock bool
 }
 
 // Store is a [store.Store] in Redis.
@@ -69,7 +70,7 @@ type Store struct {
 	known    *knownKeys
 	maxBytes int64
 
-	clock func() time.Time
+	clock func() time.Time // replaces Redis's, in tests
 	// now returns this process's time in microseconds. It never goes back.
 	now func() int64
 	// skew is how far Redis's clock was ahead of now at the last sync.
@@ -114,13 +115,16 @@ func New(opts Options) (*Store, error) {
 		s.link.close()
 		_ = s.fallback.Close() // it never fails
 	})
-	if err := s.link.connect(s.link.patience()); rejects(err) {
+	if err = s.link.connect(s.link.patience()); err == nil {
+		err = s.sync(life)
+	}
+	if rejects(err) {
 		s.stop()
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", target, target.scrub(err))
-	} else if err != nil {
+	}
+	if err != nil {
 		s.link.leave(err)
 	}
-	_ = s.sync(life) // watch tries again
 	watching.Go(func() { s.watch(life) })
 	return s, nil
 }
@@ -155,14 +159,17 @@ func assemble(life context.Context, opts Options, target target) (*Store, error)
 	startMicro := start.UnixMicro()
 	s := &Store{
 		names: newNames(opts.Prefix), known: newKnownKeys(opts.MaxBytes / 4), maxBytes: opts.MaxBytes,
-		clock: opts.clock, id: rand.Text(),
+		id:  rand.Text(),
 		now: func() int64 { return startMicro + time.Since(start).Microseconds() },
 	}
 	if opts.clock != nil {
 		s.now = func() int64 { return opts.clock().UnixMicro() }
 	}
+	if !opts.keepRedisClock {
+		s.clock = opts.clock
+	}
 	s.link = &link{target: target, timeout: opts.Timeout, logger: opts.Logger, life: life, start: start, doubt: make(chan struct{}, 1)}
-	s.batcher = &batcher{link: s.link, names: &s.names, now: s.now, clock: opts.clock}
+	s.batcher = &batcher{link: s.link, names: &s.names, now: s.now, clock: s.clock}
 	s.link.probe = s.batcher.probe
 
 	var err error

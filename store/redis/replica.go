@@ -148,7 +148,7 @@ func (s *Store) poll(ctx context.Context, client rueidis.Client) error {
 	manual, _ := replies[2].AsInt64()
 	earned, _ := replies[3].AsInt64()
 	r.earned.Store(earned)
-	r.stale, r.loaded = r.stale || len(entries) > 0 || manual != r.loaded, manual
+	r.stale, r.loaded = r.stale || manual != r.loaded, manual
 	s.follow(entries)
 	return nil
 }
@@ -160,21 +160,28 @@ func (s *Store) follow(entries []rueidis.XRangeEntry) {
 	if !joined {
 		r.lastChange = "0-0"
 	}
+	var lifts []change
 	for _, entry := range entries {
-		r.lastChange = entry.ID
 		var ch change
 		err := json.Unmarshal([]byte(entry.FieldValues["change"]), &ch)
+		r.lastChange, r.stale = entry.ID, r.stale || ch.Kind != changeReset
 		if joined && err == nil && ch.By != s.id && (ch.Kind == changeLift || ch.Kind == changeReset) {
-			s.liftHere(ch)
+			lifts = append(lifts, ch)
 		}
+	}
+	if len(lifts) > 0 {
+		s.liftHere(lifts...)
 	}
 }
 
-// liftHere applies a lift or a reset to this process's memory, and returns the
+// liftHere applies lifts and resets to this process's memory, and returns the
 // bans that only it held.
-func (s *Store) liftHere(ch change) []store.Ban {
-	s.known.forget(ch)
-	lifted, _ := s.fallback.Lift(context.Background(), ch.selector()) // it never fails
+func (s *Store) liftHere(changes ...change) (lifted []store.Ban) {
+	s.known.follow(changes)
+	for _, ch := range changes {
+		bans, _ := s.fallback.Lift(context.Background(), ch.selector()) // it never fails
+		lifted = append(lifted, bans...)
+	}
 	return s.onRedisClock(lifted)
 }
 

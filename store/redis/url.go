@@ -59,7 +59,7 @@ func parseURL(text string) (target, error) {
 	}
 	t := target{network: "tcp", ca: query.Get("ca"), cert: query.Get("cert"), key: query.Get("key")}
 	if t.client, err = rueidis.ParseURL(text); err != nil || t.client.SelectDB < 0 {
-		return target{}, errURL
+		return target{}, fmt.Errorf("%w, a number for the database, and true or false for skip_verify", errURL)
 	}
 	if u.Scheme == "unix" {
 		t.network = "unix"
@@ -131,5 +131,13 @@ func (t target) scrub(err error) error {
 			text = strings.ReplaceAll(text, password, "xxxxx")
 		}
 	}
-	return errors.New(text)
+	return scrubbed{text, err}
 }
+
+type scrubbed struct {
+	text  string
+	cause error
+}
+
+func (e scrubbed) Error() string { return e.text }
+func (e scrubbed) Unwrap() error { return e.cause }

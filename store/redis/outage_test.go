@@ -1,0 +1,191 @@
+//go:build unix
+
+package redis
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"runtime"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/weirlimit/weir/internal/redistest"
+	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/storetest"
+)
+
+func TestStartsWithoutRedisAndJoins(t *testing.T) {
+	t.Parallel()
+	server := redistest.New(t)
+	in, check := open(t, Options{URL: server.URL()}), rule("r", 1, time.Hour)
+	in.expect(check, alone, store.Admitted, store.Limited)
+	strict := query(check)
+	strict.Fallback = false
+	_, banErr := in.Ban(t.Context(), check.Client, time.Hour)
+	_, listErr := in.Bans(t.Context(), store.Selector{}, "", 1)
+	_, liftErr := in.Lift(t.Context(), store.Selector{})
+	for i, err := range []error{in.Decide(t.Context(), strict), banErr, listErr, liftErr, in.Reset(t.Context(), check.Key)} {
+		if !errors.Is(err, store.ErrUnavailable) {
+			t.Errorf("call %d: %v, want ErrUnavailable", i, err)
+		}
+	}
+
+	server.Restart()
+	in.await(shared)
+	in.expect(check, shared, store.Admitted)
+	open(t, Options{URL: server.URL()}).expect(check, shared, store.Limited)
+	equal(t, "lines on leaving and rejoining", in.logged(), [2]int{1, 1})
+}
+
+func TestWhatIsKnownHoldsInAnOutage(t *testing.T) {
+	t.Parallel()
+	server, clock := redistest.Start(t), new(storetest.Clock)
+	in := open(t, Options{URL: server.URL(), clock: clock.Now})
+	limited, banned := rule("limited", 1, time.Hour), rule("banned", 1, time.Second, 2*time.Hour)
+	usedUp, other := rule("used up", 1, time.Hour, 3*time.Hour), rule("other", 2, 24*time.Hour)
+	in.expect(limited, shared, store.Admitted, store.Limited)
+	in.expect(banned, shared, store.Admitted, store.Banned)
+	in.expect(usedUp, shared, store.Admitted)
+	_, err := in.Ban(t.Context(), netip.MustParsePrefix("198.51.100.0/24"), time.Hour)
+	must(t, err)
+
+	server.Kill()
+	in.await(alone)
+	clock.Advance(time.Minute)
+	equal(t, "manual ban", in.ManualBan(netip.MustParseAddr("198.51.100.9")), 59*time.Minute)
+	equal(t, "refusal", in.decide(other, limited).Checks[1].Result, store.Result{Verdict: store.Limited, Wait: 59 * time.Minute})
+	equal(t, "ban", in.decide(other, banned).Checks[1].Result, store.Result{Verdict: store.Banned, Offence: 1, Wait: 119 * time.Minute})
+	for _, first := range []bool{true, false} {
+		equal(t, "new ban", in.decide(usedUp).Checks[0].Result, store.Result{Verdict: store.Banned, NewBan: first, Offence: 1, Wait: 3 * time.Hour})
+	}
+	in.expect(other, alone, store.Admitted, store.Admitted, store.Limited)
+	clock.Advance(59 * time.Minute)
+	in.expect(limited, alone, store.Admitted, store.Limited)
+}
+
+func TestBanEarnedInAnOutageLastsUntilItEndsOrIsLiftedAnywhere(t *testing.T) {
+	t.Parallel()
+	server, clock := redistest.New(t), new(storetest.Clock)
+	in := open(t, Options{URL: server.URL(), clock: clock.Now})
+	short, long := rule("short", 1, time.Second, time.Hour), rule("long", 1, time.Second, 24*time.Hour)
+	in.expect(short, alone, store.Admitted, store.Banned)
+	in.expect(long, alone, store.Admitted, store.Banned)
+
+	server.Restart()
+	in.await(shared)
+	clock.Advance(time.Hour - time.Second)
+	other := rule("other", 1, time.Hour)
+	equal(t, "wait", in.decide(other, short).Checks[1].Result.Wait, time.Second)
+	in.expect(other, shared, store.Admitted)
+	in.expect(rule("in redis", 1, time.Second, time.Hour), shared, store.Admitted, store.Banned)
+	for size := 1; size <= 4; size++ {
+		equal(t, "bans listed", len(in.list(store.Selector{}, size)), 3)
+	}
+	clock.Advance(time.Second)
+	in.expect(short, shared, store.Admitted)
+
+	_, err := open(t, Options{URL: server.URL(), clock: clock.Now}).Lift(t.Context(), store.Selector{Network: long.Client})
+	must(t, err)
+	testenv.Eventually(t, "the lift to arrive", func() bool { return in.decide(long).Checks[0].Result.Verdict == store.Admitted })
+}
+
+func TestOnlyTheFirstFewWaitForAFrozenRedis(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	in, check := open(t, Options{URL: server.URL(), Timeout: DefaultTimeout}), rule("r", 1000, time.Hour)
+	server.Signal(syscall.SIGSTOP)
+	together(8, 8*strikeLimit*2, func(int) {
+		if !in.decide(check).Degraded {
+			t.Error("a frozen Redis decided")
+		}
+	})
+	equal(t, "Degraded", in.Stats().Degraded, true)
+	// A request that waited for Redis would notice that its caller has gone.
+	gone, hangUp := context.WithCancel(t.Context())
+	hangUp()
+	must(t, in.Decide(gone, query(check)))
+
+	server.Signal(syscall.SIGCONT)
+	in.await(shared)
+	testenv.Eventually(t, "a shared decision", func() bool { return !in.decide(check).Degraded })
+}
+
+func TestSlowReplyAndHangUpAreNoOutage(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	in, check := open(t, Options{URL: server.URL(), Timeout: 2 * time.Second}), rule("r", 100, time.Hour)
+	server.Signal(syscall.SIGSTOP)
+	for range 10 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		equal(t, "error", in.Decide(ctx, query(rule("hangs up", 100, time.Hour))), context.DeadlineExceeded)
+		cancel()
+	}
+	server.Signal(syscall.SIGCONT)
+	in.expect(check, shared, store.Admitted)
+
+	server.Signal(syscall.SIGSTOP)
+	in.expect(check, alone, store.Admitted)
+	server.Signal(syscall.SIGCONT)
+	q := in.decide(check)
+	equal(t, "Degraded", q.Degraded, false)
+	if used := 100 - q.Checks[0].Usage[0].Remaining; used > 3 {
+		t.Errorf("three requests used %d, so one was sent twice", used)
+	}
+	equal(t, "lines on leaving and rejoining", in.logged(), [2]int{})
+}
+
+func TestRedisThatCannotWriteIsAnOutage(t *testing.T) {
+	t.Parallel()
+	for name, commands := range map[string][2][]string{
+		"READONLY": {{"REPLICAOF", "127.0.0.1", redistest.Start(t, "--requirepass", "keeps-its-data").Port()}, {"REPLICAOF", "NO", "ONE"}},
+		"OOM":      {{"CONFIG", "SET", "maxmemory", "1"}, {"CONFIG", "SET", "maxmemory", "0"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Start(t)
+			in, check := open(t, Options{URL: server.URL()}), rule("r", 2, time.Hour)
+			in.expect(check, shared, store.Admitted)
+			server.Do(commands[0]...)
+			in.expect(check, alone, store.Admitted, store.Admitted, store.Limited)
+			in.await(alone)
+			equal(t, "Degraded at the start", open(t, Options{URL: server.URL()}).Stats().Degraded, true)
+			time.Sleep(3 * syncInterval) // probes that only read would rejoin meanwhile
+			server.Do(commands[1]...)
+			in.await(shared)
+			in.expect(check, shared, store.Admitted, store.Limited)
+			equal(t, "lines on leaving and rejoining", in.logged(), [2]int{1, 1})
+		})
+	}
+}
+
+func TestCountingGoesOnAfterScriptFlush(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	in := open(t, Options{URL: server.URL()})
+	for _, want := range []store.Verdict{store.Admitted, store.Admitted, store.Limited} {
+		server.Do("SCRIPT", "FLUSH")
+		in.expect(rule("r", 2, time.Hour), shared, want)
+	}
+	equal(t, "log", in.log.String(), "")
+}
+
+func TestCloseLeavesNothingBehind(t *testing.T) {
+	server, absent := redistest.Start(t), redistest.New(t)
+	before := runtime.NumGoroutine()
+	for i := range 100 {
+		in := open(t, Options{URL: []string{server.URL(), absent.URL()}[i%2]})
+		together(4, 8, func(int) { in.decide(rule("r", 1000, time.Hour)) })
+		if i == 98 {
+			server.Signal(syscall.SIGSTOP)
+			go in.decide(rule("r", 1000, time.Hour))
+		}
+		must(t, in.Close())
+		in.expect(rule("after Close", 1, time.Hour), alone, store.Admitted)
+	}
+	testenv.Eventually(t, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= before })
+	server.Signal(syscall.SIGCONT)
+	server.Await(`connected_clients:1\s`, "INFO", "clients")
+}

@@ -1,0 +1,188 @@
+package redis
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirlimit/weir/internal/redistest"
+	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/store"
+)
+
+const secret = "hunter2"
+
+var urls = map[string]string{
+	"redis://localhost": "",
+	" rediss://app:hunter2%2F@[::1]:6380/2?ca=/ca.pem\n":   "",
+	"redis://a?master_set=m&addr=b:1&addr=c:2":             "",
+	"unix:///run/redis.sock?db=1":                          "",
+	"":                                                     "must begin with",
+	"http://:hunter2@host":                                 "must begin with",
+	"127.0.0.1:6379":                                       "write it like",
+	"redis://":                                             "malformed",
+	"redis://:hunter2/x@host":                              "percent-encoded",
+	"redis://app:12/hunter2@host":                          "percent-encoded",
+	"redis://app:12#hunter2@host":                          "percent-encoded",
+	"redis://:hunter2%zz@host":                             "percent-encoded",
+	"redis://:hunter2@host/zero":                           "database",
+	"redis://:hunter2@host/-1":                             "database",
+	"redis://app:12?hunter2@host":                          "unknown or repeated parameter",
+	"redis://:hunter2@host:99999":                          "port",
+	"redis://:hunter2@host?ca=/ca.pem":                     "need TLS",
+	"rediss://:hunter2@host?cert=/c.pem":                   "both cert and key",
+	"redis://host?sentinel_password=hunter2":               "no master_set",
+	"redis://host?sentinel_password=hunter2&masterset=one": "master_set",
+}
+
+func refusal(t *testing.T, what string, err error, want string) {
+	t.Helper()
+	if text := fmt.Sprint(err); (err == nil) != (want == "") || !strings.Contains(text, want) || strings.Contains(text, secret) {
+		t.Errorf("%q: %v; want %q and no password", what, err, want)
+	}
+}
+
+func TestValidateURL(t *testing.T) {
+	for url, want := range urls {
+		refusal(t, url, ValidateURL(url), want)
+	}
+}
+
+func FuzzValidateURL(f *testing.F) {
+	for url := range urls {
+		f.Add(url)
+	}
+	f.Fuzz(func(t *testing.T, url string) {
+		if err := ValidateURL(url); err != nil && strings.Contains(err.Error(), secret) {
+			t.Errorf("the error quotes the URL: %v", err)
+		}
+	})
+}
+
+func failsToStart(t *testing.T, opts Options, want string) {
+	t.Helper()
+	if opts.Timeout == 0 {
+		opts.Timeout = testenv.Patience
+	}
+	s, err := New(opts)
+	if err == nil {
+		defer s.Close()
+	}
+	refusal(t, opts.URL, err, want)
+}
+
+func TestBadOptions(t *testing.T) {
+	url := redistest.New(t).URL()
+	failsToStart(t, Options{URL: url, Prefix: "{a}"}, "braces")
+	failsToStart(t, Options{URL: url, Timeout: -1}, "positive")
+	failsToStart(t, Options{URL: url, MaxBytes: MinMaxBytes - 1}, "at least 128KB")
+	failsToStart(t, Options{URL: "rediss" + url[5:] + "?ca=" + filepath.Join(t.TempDir(), "absent")}, "ca")
+}
+
+// useEverything runs every command that the store has.
+func useEverything(t *testing.T, opts Options) {
+	t.Helper()
+	in, check := open(t, opts), rule(rand.Text(), 1, time.Hour, time.Hour)
+	in.expect(check, shared, store.Admitted, store.Banned)
+	_, err := in.Ban(t.Context(), netip.MustParsePrefix("10.0.0.0/8"), time.Hour)
+	must(t, err)
+	equal(t, "bans listed", len(in.list(store.Selector{}, 5)), 2)
+	_, err = in.Lift(t.Context(), store.Selector{})
+	must(t, err)
+	must(t, in.Reset(t.Context(), check.Key))
+	equal(t, "log", in.log.String(), "")
+}
+
+func TestCredentialsAndDatabase(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "--requirepass", secret+"/@")
+	useEverything(t, Options{URL: "redis://:" + secret + "%2F%40@" + server.Addr + "/3"})
+	useEverything(t, Options{URL: "redis://:" + secret + "%2F%40@" + server.Addr + "?protocol=2"})
+	failsToStart(t, Options{URL: server.URL()}, "NOAUTH")
+	failsToStart(t, Options{URL: "redis://:" + secret + "@" + server.Addr}, "WRONGPASS")
+	failsToStart(t, Options{URL: "redis://:" + secret + "%2F%40@" + server.Addr + "/99"}, "DB index")
+}
+
+func TestPasswordRejectedLaterIsLoggedOnce(t *testing.T) {
+	t.Parallel()
+	server := redistest.New(t, "--requirepass", "another")
+	in := open(t, Options{URL: "redis://:" + secret + "@" + server.Addr})
+	server.Restart()
+	testenv.Eventually(t, "the log", func() bool { return strings.Contains(in.log.String(), "WRONGPASS") })
+	in.link.check()
+	equal(t, "lines", strings.Count(in.log.String(), "\n"), 2)
+	equal(t, "password in the log", strings.Contains(in.log.String(), secret), false)
+}
+
+func TestDocumentedACLSuffices(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/redis.md")
+	must(t, err)
+	command := regexp.MustCompile(`ACL SETUSER[^\n]*`).FindString(string(manual))
+	server := redistest.Start(t)
+	server.Do(strings.Fields(strings.Replace(command, "PASSWORD", secret, 1))...)
+	url := "redis://weir:" + secret + "@" + server.Addr + "/1"
+	useEverything(t, Options{URL: url})
+	failsToStart(t, Options{URL: url, Prefix: "other"}, "NOPERM")
+	for _, command := range []string{"set", "zcard"} {
+		server.Do("ACL", "SETUSER", "weir", "-"+command)
+		failsToStart(t, Options{URL: url}, "cannot use Redis")
+		server.Do("ACL", "SETUSER", "weir", "+"+command)
+	}
+	server.Do("ACL", "SETUSER", "weir", "-zadd")
+	in := open(t, Options{URL: url})
+	for range 3 {
+		in.decide(rule("r", 1, time.Hour, time.Hour))
+	}
+	equal(t, "complaints", strings.Count(in.log.String(), "rejected a command"), 1)
+}
+
+func TestUnixSocket(t *testing.T) {
+	t.Parallel()
+	socket := filepath.Join(t.TempDir(), "s")
+	redistest.Start(t, "--unixsocket", socket).Await("PONG", "PING")
+	useEverything(t, Options{URL: "unix://" + socket + "?db=2"})
+}
+
+// writeCertificate writes a certificate for 127.0.0.1 that is its own authority.
+func writeCertificate(t *testing.T) (cert, key string) {
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), NotBefore: time.Now().Add(-time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}, IsCA: true, BasicConstraintsValid: true}
+	template.Subject.CommonName = "test"
+	certDER, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	must(t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
+	must(t, err)
+	cert, key = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	must(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
+	must(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	return cert, key
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	cert, key := writeCertificate(t)
+	addr := testenv.FreeAddr(t)
+	redistest.Start(t, "--tls-port", addr[len("127.0.0.1:"):], "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert).WaitPort(addr)
+	useEverything(t, Options{URL: "rediss://" + addr + "?ca=" + cert + "&cert=" + cert + "&key=" + key})
+	failsToStart(t, Options{URL: "rediss://" + addr}, "unknown authority")
+
+	pair, err := tls.LoadX509KeyPair(cert, key)
+	must(t, err)
+	roots := x509.NewCertPool()
+	roots.AddCert(pair.Leaf)
+	useEverything(t, Options{URL: "redis://" + addr, TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}})
+}
