@@ -5,7 +5,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/.*' -not -path
 # in-modules runs a command in every module, and fails if it failed in any.
 in-modules = @status=0; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || status=1; done; exit $$status
 
-.PHONY: build test lint programs linter download
+.PHONY: build test lint dist verify-dist programs linter download
 
 build:
 	go build -o bin/ ./cmd/weir
@@ -16,6 +16,14 @@ test: programs
 lint: linter
 	$(call in-modules,go vet ./...)
 	$(call in-modules,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)
+
+dist:
+	@scripts/programs.sh dist
+	packaging/dist.sh
+
+verify-dist: dist
+	@scripts/programs.sh nginx
+	packaging/verify.sh
 
 programs:
 	@scripts/programs.sh

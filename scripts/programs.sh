@@ -1,6 +1,7 @@
 #!/bin/sh
-# Installs those of the named programs that are missing, or with no names all
-# that the tests need. Tests find them with testenv.Program.
+# Installs the missing programs among those that the arguments name, by their own
+# name or by what needs them; by default "test".
+# Tests find them with testenv.Program.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -15,6 +16,8 @@ javac         test       default-jdk-headless  java-latest-openjdk-devel openjdk
 caddy         test       caddy                 caddy                     caddy    caddy
 chromium      test       chromium              chromium                  -        -
 traefik       test       -                     -                         traefik  traefik
+dpkg-deb      dist       dpkg                  dpkg                      dpkg     -
+zip           dist       zip                   zip                       zip      -
 '
 
 have() {
