@@ -1,0 +1,113 @@
+// Package accesslog reads the access logs of nginx, Apache and Caddy, and
+// merges them into one stream in order of time.
+package accesslog
+
+import (
+	"cmp"
+	"hash/crc32"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Kind is a sort of thing that only some logs record.
+type Kind uint8
+
+// The kinds of field. The last three take a name.
+const (
+	Method Kind = iota
+	Host
+	Query
+	Status
+	Duration // counts only beside a time that is finer than a second
+	Header   // by its canonical name
+	Cookie
+	Value // a JSON line's own field of that name
+)
+
+// Field is something that a caller wants to know of each request.
+type Field struct {
+	Kind Kind
+	Name string
+}
+
+// String names f in a sentence.
+func (f Field) String() string {
+	switch f.Kind {
+	case Header:
+		return "the " + f.Name + " header"
+	case Cookie:
+		return "the cookie " + f.Name
+	case Value:
+		return "the value " + f.Name
+	}
+	return [...]string{
+		Method: "the method", Host: "the host", Query: "the query", Status: "the status",
+		Duration: "each request's duration, with times finer than a second",
+	}[f.Kind]
+}
+
+// What a line knows of a field.
+const (
+	// Unknown means that the line's format does not record the field.
+	Unknown byte = iota
+	// Known means that the line has the field, or shows that it was not sent.
+	Known
+	// Unsent means that the field was not sent, and that the server may be
+	// hiding it on the lines where it was.
+	Unsent
+)
+
+// Entry is one request.
+type Entry struct {
+	Time     int64 // microseconds since 1970
+	Duration int64 // microseconds, if it was wanted
+	Peer     netip.Addr
+	Method   string
+	Target   string
+	Agent    string
+	// Knows holds Unknown, Known or Unsent for each wanted field.
+	Knows string
+	// Texts holds what was sent for the wanted hosts, headers, cookies and values.
+	Texts  []Text
+	Status uint16 // zero if the line has none
+
+	lot uint32
+}
+
+// Text is one value of a wanted field.
+type Text struct {
+	Field int // an index into the wanted fields
+	Text  string
+}
+
+// drawLot sets e's place among requests of the same instant. The lot depends
+// only on what the line says, so no way of splitting a log changes the order,
+// and it depends on the time, so no client is always last.
+func (e *Entry) drawLot(target []byte) {
+	addr := e.Peer.As16()
+	lot := uint64(e.Time) ^ uint64(crc32.ChecksumIEEE(target))<<32
+	for _, b := range addr {
+		lot = lot*131 + uint64(b)
+	}
+	for range 2 {
+		lot = (lot ^ lot>>32) * 0x9e3779b97f4a7c15
+	}
+	e.lot = uint32(lot >> 32)
+}
+
+// compare is a total order on what entries say. Of one client's like requests
+// in one instant the failures come first, as they do when a password is guessed.
+func compare(a, b *Entry) int {
+	if order := cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.lot, b.lot)); order != 0 {
+		return order
+	}
+	return cmp.Or(
+		a.Peer.Compare(b.Peer), strings.Compare(a.Target, b.Target), cmp.Compare(b.Status, a.Status),
+		strings.Compare(a.Method, b.Method), strings.Compare(a.Agent, b.Agent),
+		cmp.Compare(a.Duration, b.Duration), strings.Compare(a.Knows, b.Knows),
+		slices.CompareFunc(a.Texts, b.Texts, func(a, b Text) int {
+			return cmp.Or(cmp.Compare(a.Field, b.Field), strings.Compare(a.Text, b.Text))
+		}),
+	)
+}

@@ -1,0 +1,101 @@
+package accesslog
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxLineBytes = 1 << 20
+	bufferBytes  = 32 << 10
+)
+
+var (
+	gzipMagic     = []byte{0x1f, 0x8b}
+	byteOrderMark = []byte("\ufeff")
+)
+
+// lines reads a plain or gzipped stream a line at a time.
+type lines struct {
+	reader *bufio.Reader
+	zipped bool
+	number int
+}
+
+func newLines(source io.Reader) (*lines, error) {
+	raw := bufio.NewReaderSize(source, bufferBytes)
+	magic, err := raw.Peek(len(gzipMagic))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	l := &lines{zipped: bytes.Equal(magic, gzipMagic)}
+	var plain io.Reader = raw
+	if l.zipped {
+		if plain, err = gzip.NewReader(raw); err != nil {
+			return nil, l.explain(err)
+		}
+	}
+	l.reader = bufio.NewReaderSize(transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), bufferBytes)
+	return l, nil
+}
+
+// next returns the next line that is not blank, which is valid until the next
+// call. It fails with io.EOF at the end, and with errTooLong for that line alone.
+func (l *lines) next() ([]byte, error) {
+	for {
+		l.number++
+		line, err := l.read()
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, l.explain(err)
+		}
+		// Joined files have marks in the middle, and copytruncate leaves zeros.
+		line = bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), byteOrderMark))
+		if len(line) > 0 {
+			return line, nil
+		}
+		if err != nil {
+			return nil, io.EOF
+		}
+	}
+}
+
+func (l *lines) read() ([]byte, error) {
+	line, err := l.reader.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return line, err
+	}
+	var long []byte
+	for {
+		if len(long) == 0 {
+			line = bytes.TrimLeft(line, "\x00")
+		}
+		if len(long) <= maxLineBytes+len("\r\n") {
+			long = append(long, line...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			break
+		}
+		line, err = l.reader.ReadSlice('\n')
+	}
+	if len(bytes.TrimRight(long, "\r\n")) > maxLineBytes && (err == nil || errors.Is(err, io.EOF)) {
+		return nil, errTooLong
+	}
+	return long, err
+}
+
+func (l *lines) explain(err error) error {
+	switch {
+	case !l.zipped || errors.Is(err, errTooLong):
+		return err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the gzip data is cut off")
+	}
+	return fmt.Errorf("the gzip data is damaged: %w", err)
+}
