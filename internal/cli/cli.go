@@ -26,6 +26,7 @@ type commands struct {
 	Serve      serveCmd      `cmd:"" help:"Limit requests, by a rules file or by flags."`
 	Validate   validateCmd   `cmd:"" help:"Check a rules file."`
 	Probe      probeCmd      `cmd:"" help:"Send requests to a URL and show where the limit bites."`
+	Replay     replayCmd     `cmd:"" help:"Run access logs through a rules file, and show whom it would refuse."`
 	Completion completionCmd `cmd:"" help:"Print a completion script for bash, zsh or fish."`
 	Version    versionCmd    `cmd:"" help:"Print the version and how it was built."`
 

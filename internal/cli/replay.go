@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/term"
+
+	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/replay"
+)
+
+type replayCmd struct {
+	Logs   []string `arg:"" optional:"" name:"log" help:"Access logs of nginx, Apache or Caddy, plain or gzipped, in any order. With none, or -, standard input."`
+	Config string   `short:"c" required:"" placeholder:"FILE" help:"The rules file."`
+	JSON   bool     `help:"Print one JSON object."`
+	HTML   string   `placeholder:"FILE" help:"Also write the report as one self-contained page."`
+}
+
+func (c *replayCmd) Run(ctx context.Context, con *console) error {
+	if len(c.Logs) == 0 {
+		if terminalOf(con.stdin).Width > 0 {
+			return usageError{errors.New("name an access log, or pipe one in")}
+		}
+		c.Logs = []string{"-"}
+	}
+	if err := c.checkPage(); err != nil {
+		return usageError{err}
+	}
+	file, err := config.LoadOffline(c.Config)
+	if err != nil {
+		return err
+	}
+	report, err := c.replay(ctx, file, con)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		err = json.NewEncoder(con.stdout).Encode(report)
+	} else {
+		err = report.WriteText(con.stdout, terminalOf(con.stdout))
+	}
+	return errors.Join(err, c.writePage(report))
+}
+
+// replay returns when ctx ends, even if a pipe is keeping the reader waiting.
+func (c *replayCmd) replay(ctx context.Context, file *config.File, con *console) (*replay.Report, error) {
+	logs := accesslog.Input{Paths: c.Logs, Stdin: con.stdin}
+	if width := terminalOf(con.stderr).Width; width > 0 && os.Getenv("TERM") != "dumb" {
+		bar := replay.NewBar(con.stderr, width)
+		defer bar.Clear()
+		logs.Progress = bar.Show
+	}
+	var report *replay.Report
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		report, err = replay.Run(ctx, file.Limiter, logs)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if ctx.Err() == nil {
+			return report, err
+		}
+	case <-ctx.Done():
+	}
+	return nil, errors.New("the replay was interrupted")
+}
+
+// checkPage keeps a slip such as "--html access.log*" from overwriting a log.
+func (c *replayCmd) checkPage() error {
+	if info, err := os.Stat(c.HTML); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	old, err := os.Open(c.HTML)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	start, err := io.ReadAll(io.LimitReader(old, 512))
+	isPage := filepath.Ext(c.HTML) == ".html" || bytes.HasPrefix(start, []byte("<"))
+	if err == nil && len(start) > 0 && !isPage {
+		return fmt.Errorf("--html would overwrite %s, which is not a page; give it a name like report.html", c.HTML)
+	}
+	return err
+}
+
+func (c *replayCmd) writePage(report *replay.Report) error {
+	if c.HTML == "" {
+		return nil
+	}
+	var page bytes.Buffer
+	if err := report.WriteHTML(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(c.HTML, page.Bytes(), 0o666)
+}
+
+// terminalOf describes a stream, which has no width unless it is a terminal.
+func terminalOf(stream any) replay.Terminal {
+	file, ok := stream.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) {
+		return replay.Terminal{}
+	}
+	width, _, _ := term.GetSize(int(file.Fd()))
+	return replay.Terminal{Width: cmp.Or(width, 80), Color: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}

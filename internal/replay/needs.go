@@ -1,0 +1,80 @@
+package replay
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/accesslog"
+)
+
+// needsOf returns what a log must record for the rule to be replayed, beyond
+// the client, the time and the path.
+func needsOf(rule weir.Rule) []accesslog.Field {
+	var needs []accesslog.Field
+	for _, pattern := range slices.Concat(rule.Match, rule.Except, rule.Count.Match) {
+		front, _, _ := strings.Cut(strings.TrimSpace(pattern), "/")
+		space := strings.LastIndexAny(front, " \t")
+		if space >= 0 {
+			needs = append(needs, accesslog.Field{Kind: accesslog.Method})
+		}
+		if front[space+1:] != "" {
+			needs = append(needs, accesslog.Field{Kind: accesslog.Host})
+		}
+	}
+	for _, part := range rule.Key {
+		needs = appendNeed(needs, part)
+	}
+	for _, c := range slices.Concat(rule.When, rule.Unless) {
+		tests := map[string]map[string]string{"header": c.Header, "query": c.Query, "cookie": c.Cookie, "value": c.Value}
+		for _, kind := range slices.Sorted(maps.Keys(tests)) {
+			for _, name := range slices.Sorted(maps.Keys(tests[kind])) {
+				needs = appendNeed(needs, kind+":"+name)
+			}
+		}
+	}
+	if len(rule.Count.Status) > 0 {
+		needs = append(needs, accesslog.Field{Kind: accesslog.Status})
+	}
+	if rule.Concurrency.Max > 0 {
+		needs = append(needs, accesslog.Field{Kind: accesslog.Duration})
+	}
+	return needs
+}
+
+var kindsOfParts = map[string]accesslog.Kind{
+	"method": accesslog.Method, "host": accesslog.Host, "query": accesslog.Query,
+	"header": accesslog.Header, "cookie": accesslog.Cookie, "value": accesslog.Value,
+}
+
+// appendNeed appends the field, if any, that a part such as "header:X-Api-Key" reads.
+func appendNeed(needs []accesslog.Field, part string) []accesslog.Field {
+	word, name := splitPart(part)
+	kind, optional := kindsOfParts[word]
+	switch {
+	case !optional:
+		return needs
+	case kind == accesslog.Query:
+		name = ""
+	case kind == accesslog.Header && strings.EqualFold(name, "Host"):
+		kind, name = accesslog.Host, ""
+	case kind == accesslog.Header:
+		name = http.CanonicalHeaderKey(name)
+	}
+	return append(needs, accesslog.Field{Kind: kind, Name: name})
+}
+
+func splitPart(part string) (kind, name string) {
+	kind, name, _ = strings.Cut(part, ":")
+	return strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(name)
+}
+
+// keyHasIP reports whether each of the rule's keys belongs to one client.
+func keyHasIP(rule weir.Rule) bool {
+	return slices.ContainsFunc(rule.Key, func(part string) bool {
+		kind, _ := splitPart(part)
+		return kind == "ip"
+	})
+}

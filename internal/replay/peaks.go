@@ -1,0 +1,93 @@
+package replay
+
+import (
+	"slices"
+
+	"github.com/weirlimit/weir/internal/algorithm"
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/store"
+)
+
+// peaks leaves out a rate that counted no request.
+func (t *tally) peaks() []Peaks {
+	all, subjects := []Peaks{}, t.subjects()
+	for i, rate := range t.rule.Limit {
+		var peaks, needs, largeNeeds []int64
+		for _, s := range subjects {
+			if s.demands != nil {
+				d := s.demands[i]
+				peaks, needs, largeNeeds = append(peaks, d.peak), append(needs, d.need), append(largeNeeds, d.largeNeed)
+			}
+		}
+		if len(peaks) == 0 {
+			continue
+		}
+		slices.Sort(needs)
+		slices.Sort(largeNeeds)
+		p := t.distribution(peaks, int64(rate.Count))
+		p.Window = duration.Format(rate.Window)
+		p.Spare99, p.Spare999 = countToSpare(needs, largeNeeds, 990), countToSpare(needs, largeNeeds, 999)
+		all = append(all, p)
+	}
+	var inFlight []int64
+	for _, s := range subjects {
+		if s.inFlight > 0 {
+			inFlight = append(inFlight, int64(s.inFlight))
+		}
+	}
+	if len(inFlight) > 0 {
+		all = append(all, t.distribution(inFlight, int64(t.rule.Concurrency.Max)))
+	}
+	return all
+}
+
+func (t *tally) distribution(peaks []int64, limit int64) Peaks {
+	slices.Sort(peaks)
+	p := Peaks{
+		Limit: limit, Of: "key", Count: len(peaks), Histogram: histogram(peaks, limit),
+		Median: percentile(peaks, 500), P99: percentile(peaks, 990), P999: percentile(peaks, 999), Max: percentile(peaks, 1000),
+	}
+	if t.perClient {
+		p.Of = "client"
+	}
+	return p
+}
+
+// percentile returns the smallest value that is not exceeded by the given
+// thousandths of the sorted values.
+func percentile(sorted []int64, thousandths int) int64 {
+	return sorted[(len(sorted)*thousandths+999)/1000-1]
+}
+
+// countToSpare returns the smallest count that spares the given thousandths, or
+// zero if none does.
+func countToSpare(needs, largeNeeds []int64, thousandths int) int64 {
+	count := percentile(needs, thousandths)
+	if count > algorithm.ExactCount {
+		count = max(algorithm.ExactCount+1, percentile(largeNeeds, thousandths))
+	}
+	if count > store.MaxCount {
+		return 0
+	}
+	return count
+}
+
+// histogram has bins that end at 1, 2, 5, 10, 20, 50 and so on, and at the limit.
+func histogram(sorted []int64, limit int64) []Bin {
+	most := sorted[len(sorted)-1]
+	ends := []int64{0, limit}
+	for power := int64(1); power <= 10*most; power *= 10 {
+		ends = append(ends, power, 2*power, 5*power)
+	}
+	slices.Sort(ends)
+	var bins []Bin
+	from := int64(0)
+	for _, to := range slices.Compact(ends) {
+		count, _ := slices.BinarySearch(sorted, to+1)
+		if count > 0 || len(bins) > 0 && len(sorted) > 0 {
+			bins = append(bins, Bin{from, to, count})
+		}
+		sorted, from = sorted[count:], to+1
+	}
+	return bins
+}

@@ -1,0 +1,132 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/netset"
+)
+
+const maxTopClients = 10
+
+func (r *replayer) report(logs accesslog.Summary) *Report {
+	written := r.worlds[asWritten]
+	report := &Report{
+		Requests: r.judged + logs.OutOfOrder.Count, Clients: len(written.refused), Totals: written.totals,
+		Denied: written.denied, Skipped: logs.Skipped.Count, OutOfOrder: logs.OutOfOrder.Count,
+		From: time.UnixMicro(r.first).UTC(), To: time.UnixMicro(r.last).UTC(),
+		Rules: []RuleReport{}, Notes: r.reader.notes(),
+		SkippedLines: printableSamples(logs.Skipped.Samples), OutOfOrderLines: printableSamples(logs.OutOfOrder.Samples),
+	}
+	for _, name := range logs.Files {
+		report.Files = append(report.Files, printable(name))
+	}
+	for _, t := range r.tallies {
+		rule := r.ruleReport(t)
+		report.Rules = append(report.Rules, rule)
+		if rule.Shadow && rule.Replayable {
+			report.IfEnforced = &r.worlds[allEnforced].totals
+		}
+	}
+	report.Timeline = r.timeline.report(r.judged, report.IfEnforced != nil)
+	return report
+}
+
+func printableSamples(samples []accesslog.Sample) []accesslog.Sample {
+	for i := range samples {
+		samples[i].File, samples[i].Text = printable(samples[i].File), printable(samples[i].Text)
+	}
+	return samples
+}
+
+func (r *replayer) ruleReport(t *tally) RuleReport {
+	report := RuleReport{Name: t.rule.Name, Settings: printable(settingsOf(t.rule)), Shadow: t.rule.Shadow}
+	if t.rule.Direct {
+		report.Reason = "it is asked for by name, which no access log records"
+		return report
+	}
+	unjudged, lacking := 0, map[string]bool{}
+	for _, s := range r.allShapes {
+		fields := s.lacks(t)
+		for _, field := range fields {
+			lacking[printable(r.reader.wanted[field].String())] = true
+		}
+		if len(fields) > 0 {
+			unjudged += s.requests
+		}
+	}
+	names := slices.Sorted(maps.Keys(lacking))
+	if unjudged == r.judged {
+		report.Reason = "the log lacks " + strings.Join(names, " and ")
+		return report
+	}
+	if unjudged > 0 {
+		report.Reason = fmt.Sprintf("it was not applied to %s for which the log lacks %s", counted(unjudged, "request"), strings.Join(names, " or "))
+	}
+	report.Replayable, report.Figures = true, t.figures()
+	report.Unjudged = unjudged
+	return report
+}
+
+// settingsOf describes a rule in a few words, such as "10/1m by ip, ban 100s".
+func settingsOf(rule weir.Rule) string {
+	var limits, bans []string
+	for _, rate := range rule.Limit {
+		limits = append(limits, rate.String())
+	}
+	if most := rule.Concurrency.Max; most > 0 {
+		limits = append(limits, fmt.Sprint(most, " at once"))
+	}
+	for _, length := range rule.Ban {
+		bans = append(bans, duration.Format(length))
+	}
+	text := strings.Join(limits, " and ") + " by " + strings.Join(rule.Key, "+")
+	for _, extra := range []struct {
+		set  bool
+		text string
+	}{
+		{len(rule.Match) > 0, "on " + strings.Join(rule.Match, ", ")},
+		{rule.Algorithm != weir.Sliding, string(rule.Algorithm)},
+		{rule.Burst > 0, fmt.Sprint("burst ", rule.Burst)},
+		{rule.Cost > 1, fmt.Sprint("cost ", rule.Cost)},
+		{len(rule.Count.Status) > 0, "status " + strings.Trim(fmt.Sprint(rule.Count.Status), "[]")},
+		{len(bans) > 0, "ban " + strings.Join(bans, " ")},
+	} {
+		if extra.set {
+			text += ", " + extra.text
+		}
+	}
+	return text
+}
+
+func (t *tally) figures() *Figures {
+	var refused []netip.Prefix
+	for network, c := range t.clients {
+		if c.refusals != nil {
+			refused = append(refused, network)
+		}
+	}
+	slices.SortFunc(refused, func(a, b netip.Prefix) int {
+		return cmp.Or(cmp.Compare(t.clients[b].refusals.count, t.clients[a].refusals.count), a.Addr().Compare(b.Addr()))
+	})
+	figures := &Figures{
+		Matched: t.matched, Clients: len(t.clients), Totals: Totals{t.refused, len(refused), t.bans},
+		Peaks: t.peaks(), TopClients: []RefusedClient{},
+	}
+	for _, network := range refused[:min(len(refused), maxTopClients)] {
+		c := t.clients[network]
+		figures.TopClients = append(figures.TopClients, RefusedClient{
+			Client: netset.Format(network), Requests: c.requests, Refused: c.refusals.count, Bans: c.refusals.bans,
+			UserAgent: printable(c.refusals.agents.top()), TopPath: printable(c.refusals.paths.top()),
+		})
+	}
+	return figures
+}

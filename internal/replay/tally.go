@@ -1,0 +1,157 @@
+package replay
+
+import (
+	"maps"
+	"net/netip"
+
+	"github.com/weirlimit/weir"
+)
+
+// tally is what one rule has said so far.
+type tally struct {
+	rule  weir.Rule
+	needs []int // indexes of wanted fields
+	// perClient means that demand is measured for each client, as the most
+	// that any of its keys had. Otherwise it is measured for each key.
+	perClient bool
+
+	matched, refused, bans int
+	clients                map[netip.Prefix]*client
+	keys                   map[uint64]*subject
+	meters                 map[meterID]*meters
+	sweeper                sweeper
+}
+
+// subject is a client or a key, as far as its demand goes.
+type subject struct {
+	demands  []demand // for each rate; nil until a request is counted
+	inFlight int
+}
+
+type client struct {
+	subject
+	requests int
+	refusals *refusals // nil if there were none
+}
+
+type refusals struct {
+	count, bans   int
+	agents, paths frequent
+}
+
+// hit is a request as a rule's counters see it.
+type hit struct {
+	key       uint64
+	at        int64
+	preflight bool
+	// charged is false for a request that a count.status rule only looks at.
+	charged bool
+}
+
+type meterID struct {
+	key       uint64
+	preflight bool
+}
+
+// meters has a meter for each of a rule's rates.
+type meters struct{ each []meter }
+
+func newTally(rule weir.Rule, needs []int) *tally {
+	return &tally{
+		rule: rule, needs: needs, perClient: keyHasIP(rule),
+		clients: map[netip.Prefix]*client{}, keys: map[uint64]*subject{}, meters: map[meterID]*meters{},
+	}
+}
+
+func (t *tally) add(verdict *weir.Verdict, who caller, h hit) {
+	c := obtain(t.clients, who.network)
+	t.matched++
+	c.requests++
+	if verdict.Outcome != weir.Admitted {
+		t.refuse(c, who)
+	}
+	if verdict.NewBan {
+		t.bans++
+		c.refusals.bans++
+	}
+	if verdict.Counted {
+		t.measure(t.subject(c, h.key), h)
+	}
+}
+
+func (t *tally) refuse(c *client, who caller) {
+	if c.refusals == nil {
+		c.refusals = new(refusals)
+	}
+	t.refused++
+	c.refusals.count++
+	c.refusals.agents.add(who.agent)
+	c.refusals.paths.add(who.path)
+}
+
+func (t *tally) subject(c *client, key uint64) *subject {
+	if t.perClient {
+		return &c.subject
+	}
+	return obtain(t.keys, key)
+}
+
+func (t *tally) measure(s *subject, h hit) {
+	sweep(&t.sweeper, t.meters, func(_ meterID, m *meters) bool { return m.idle(h.at) })
+	if s.demands == nil {
+		s.demands = make([]demand, len(t.rule.Limit))
+	}
+	m := obtain(t.meters, meterID{h.key, h.preflight})
+	if m.each == nil {
+		m.each = newMeters(t.rule)
+	}
+	for i := range m.each {
+		m.each[i].add(&s.demands[i], h.at, int64(t.rule.Cost), h.charged)
+	}
+}
+
+func (m *meters) idle(now int64) bool {
+	for i := range m.each {
+		if !m.each[i].idle(now) {
+			return false
+		}
+	}
+	return true
+}
+
+// subjects returns the clients or the keys.
+func (t *tally) subjects() []*subject {
+	var all []*subject
+	for _, s := range t.keys {
+		all = append(all, s)
+	}
+	if t.perClient {
+		for _, c := range t.clients {
+			all = append(all, &c.subject)
+		}
+	}
+	return all
+}
+
+// obtain returns m's value for key, which it adds if there is none.
+func obtain[K comparable, V any](m map[K]*V, key K) *V {
+	value := m[key]
+	if value == nil {
+		value = new(V)
+		m[key] = value
+	}
+	return value
+}
+
+// sweeper is the size at which a map is next swept.
+type sweeper int
+
+const leastSwept = 4096
+
+// sweep drops m's idle elements each time that it has doubled.
+func sweep[K comparable, V any](due *sweeper, m map[K]V, idle func(K, V) bool) {
+	if len(m) >= max(int(*due), leastSwept) {
+		maps.DeleteFunc(m, idle)
+		*due = sweeper(2 * len(m))
+	}
+}
