@@ -82,8 +82,13 @@ func (s *Store) listShard(i int, sel store.Selector, after uint64, now int64) []
 
 // Lift implements [store.Store].
 func (s *Store) Lift(_ context.Context, sel store.Selector) ([]store.Ban, error) {
+	return s.LiftIf(sel.Selects), nil
+}
+
+// LiftIf is Lift for the bans that picks reports true of. picks must not call the store.
+func (s *Store) LiftIf(picks func(store.Ban) bool) []store.Ban {
 	now := s.now()
-	lifted := s.manual.list(sel, now)
+	lifted := slices.DeleteFunc(s.manual.list(store.Selector{}, now), func(ban store.Ban) bool { return !picks(ban) })
 	s.manual.change(now, func(until map[netip.Prefix]int64) {
 		for _, ban := range lifted {
 			delete(until, ban.Network)
@@ -93,7 +98,7 @@ func (s *Store) Lift(_ context.Context, sel store.Selector) ([]store.Ban, error)
 	defer s.claiming.Unlock()
 	s.eachShard(func(sh *shard) {
 		for key, ban := range sh.bans {
-			if sel.Selects(ban.export()) {
+			if picks(ban.export()) {
 				sh.forget(key)
 				if ban.inForce(now) {
 					lifted = append(lifted, ban.export())
@@ -102,7 +107,7 @@ func (s *Store) Lift(_ context.Context, sel store.Selector) ([]store.Ban, error)
 		}
 	})
 	s.banVersion.Add(1)
-	return lifted, nil
+	return lifted
 }
 
 // Reset implements [store.Store].
