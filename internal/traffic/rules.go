@@ -1,0 +1,100 @@
+package traffic
+
+import (
+	"maps"
+	"sync/atomic"
+)
+
+// RuleID names a rule's counts. What a rule would have done as a shadow is
+// kept apart from what it does once it is enforced.
+type RuleID struct {
+	Name   string
+	Shadow bool
+}
+
+// RuleCounts is what one rule said.
+type RuleCounts struct {
+	Verdicts Counts
+	Bans     uint64 // started
+}
+
+// ruleCell is a rule's counters in one stripe. It fills a cache line.
+type ruleCell struct {
+	verdicts liveCounts
+	bans     atomic.Uint64
+	_        [8]byte
+}
+
+type liveRule struct {
+	id    RuleID
+	cells []ruleCell
+}
+
+// ruleIndex finds a rule's counters. It is replaced, never changed.
+type ruleIndex struct {
+	all map[RuleID]*liveRule
+	// quick spares most rules a map access, which costs more than all the counting.
+	quick [256]*liveRule
+}
+
+func newRuleIndex(all map[RuleID]*liveRule) *ruleIndex {
+	index := &ruleIndex{all: all}
+	for id, rule := range all {
+		index.quick[quickSlot(id.Name)] = rule
+	}
+	return index
+}
+
+// quickSlot is a cheap hash of a name, which is never empty.
+func quickSlot(name string) uint8 {
+	return uint8(len(name))*61 + name[0]*17 + name[len(name)/2]*11 + name[len(name)-1]
+}
+
+// findRule returns a rule's counters, which its first decision creates.
+func (r *Recorder) findRule(id RuleID) *liveRule {
+	if rule := r.rules.Load().all[id]; rule != nil {
+		return rule
+	}
+	r.indexing.Lock()
+	defer r.indexing.Unlock()
+	known := r.rules.Load().all
+	if rule := known[id]; rule != nil {
+		return rule
+	}
+	rule := &liveRule{id, make([]ruleCell, len(r.stripes))}
+	all := map[RuleID]*liveRule{id: rule}
+	maps.Copy(all, known)
+	r.rules.Store(newRuleIndex(all))
+	return rule
+}
+
+// dropRemovedRules bounds the memory of a program that keeps renaming its rules.
+func (r *Recorder) dropRemovedRules() {
+	r.indexing.Lock()
+	defer r.indexing.Unlock()
+	inForce := map[string]bool{}
+	for _, rule := range r.limiter.Rules() {
+		inForce[rule.Name] = true
+	}
+	all := maps.Clone(r.rules.Load().all)
+	maps.DeleteFunc(all, func(id RuleID, _ *liveRule) bool { return !inForce[id.Name] })
+	r.rules.Store(newRuleIndex(all))
+}
+
+func (l *liveRule) load() (c RuleCounts) {
+	for i := range l.cells {
+		c.Verdicts = c.Verdicts.plus(l.cells[i].verdicts.load())
+		c.Bans += l.cells[i].bans.Load()
+	}
+	return c
+}
+
+// Rules returns what each rule has said since the recording began. A rule that
+// no request has met is absent.
+func (r *Recorder) Rules() map[RuleID]RuleCounts {
+	counts := map[RuleID]RuleCounts{}
+	for id, rule := range r.rules.Load().all {
+		counts[id] = rule.load()
+	}
+	return counts
+}

@@ -1,0 +1,259 @@
+package traffic
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+	"unicode"
+
+	"github.com/weirlimit/weir"
+)
+
+func newLimiter(t testing.TB, rules ...weir.Rule) *weir.Limiter {
+	t.Helper()
+	limiter, err := weir.New(weir.Config{Rules: rules, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = limiter.Close() })
+	return limiter
+}
+
+func record(t testing.TB, rules ...weir.Rule) *Recorder {
+	r := Record(newLimiter(t, rules...))
+	t.Cleanup(r.Close)
+	return r
+}
+
+func send(t testing.TB, r *Recorder, n int, addr, path string) {
+	for range n {
+		if _, err := r.limiter.Decide(context.Background(), weir.Request{Addr: netip.MustParseAddr(addr), Method: "GET", Target: path}); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func client(addr string) Client { return Client{Network: netip.MustParsePrefix(addr + "/32")} }
+
+func TestCountsAreExactAcrossGoroutinesAndRules(t *testing.T) {
+	// More rules than the quick index has slots.
+	rules := []weir.Rule{{Name: "all", Limit: weir.Rates("1000/h"), Ban: []time.Duration{time.Hour}}}
+	for i := range 300 {
+		rules = append(rules, weir.Rule{Name: fmt.Sprint("r", i), Match: []string{fmt.Sprint("/", i)}, Limit: weir.Rates("1000/h")})
+	}
+	r := record(t, rules...)
+	var senders sync.WaitGroup
+	for range 8 {
+		senders.Go(func() {
+			for i := range 300 {
+				send(t, r, 2, "192.0.2.1", fmt.Sprint("/", i))
+			}
+		})
+	}
+	senders.Wait()
+	want := Counts{weir.Admitted: 1000, weir.Banned: 3800}
+	if got := r.Totals(); got.Decisions != want || got.Decide.Count() != 4800 {
+		t.Errorf("decisions = %v with %d timed, want %v", got.Decisions, got.Decide.Count(), want)
+	}
+	counts := r.Rules()
+	if got := counts[RuleID{Name: "all"}]; got != (RuleCounts{want, 1}) {
+		t.Errorf("rule all = %v", got)
+	}
+	for _, rule := range rules[1:] {
+		if got := counts[RuleID{Name: rule.Name}].Verdicts; got != (Counts{weir.Admitted: 16}) {
+			t.Fatalf("rule %s = %v", rule.Name, got)
+		}
+	}
+}
+
+func TestShadowRuleReportsFromTheThird(t *testing.T) {
+	trial := weir.Rule{Name: "trial", Limit: weir.Rates("2/m"), Shadow: true}
+	r := record(t, weir.Rule{Name: "real", Limit: weir.Rates("5/m")}, trial)
+	send(t, r, 6, "192.0.2.1", "/a?secret=1")
+	recent := r.Recent(time.Minute)
+	if got := recent.Rules[RuleID{"trial", true}]; got != (Counts{weir.Admitted: 2, weir.Limited: 4}) {
+		t.Errorf("the shadow rule = %v", got)
+	}
+	want := Tally{Requests: 6, Refused: 1, Shadowed: 3}
+	if recent.Clients[client("192.0.2.1")] != want || recent.Paths[pathOf("GET", "/a")] != want || recent.Estimated {
+		t.Errorf("clients = %v, paths = %v, want exactly %v", recent.Clients, recent.Paths, want)
+	}
+
+	trial.Shadow = false
+	if err := r.limiter.SetRules([]weir.Rule{trial}); err != nil {
+		t.Fatal(err)
+	}
+	send(t, r, 1, "192.0.2.2", "/a")
+	if got := r.Rules()[RuleID{Name: "trial"}].Verdicts; got != (Counts{weir.Admitted: 1}) {
+		t.Errorf("once enforced, the rule = %v", got)
+	}
+}
+
+func TestTrafficAgesOutOfTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := record(t, weir.Rule{Name: "old", Limit: weir.Rates("5/m")})
+		send(t, r, 7, "192.0.2.1", "/")
+		holds := func(window time.Duration, want uint64) {
+			t.Helper()
+			synctest.Wait()
+			recent := r.Recent(window)
+			rule := recent.Rules[RuleID{Name: "old"}]
+			if recent.Clients[client("192.0.2.1")].Requests != want || rule[0]+rule[1] != want || rule != recent.Decisions || recent.Estimated {
+				t.Errorf("the last %v: %+v, want %d requests", window, recent, want)
+			}
+		}
+		time.Sleep(59 * time.Second)
+		holds(time.Minute, 7)
+		if seconds := r.Recent(time.Minute).Seconds; len(seconds) != 59 || seconds[0] != (Counts{5, 2}) || seconds[1] != (Counts{}) {
+			t.Errorf("seconds = %v", seconds)
+		}
+		time.Sleep(time.Second)
+		holds(time.Minute, 0)
+		holds(MaxWindow, 7)
+		if err := r.limiter.SetRules(nil); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(MaxWindow)
+		holds(MaxWindow, 0)
+		if len(r.Rules()) != 0 || len(r.Recent(MaxWindow).Seconds) != 300 {
+			t.Errorf("kept the rules %v and %d seconds", r.Rules(), len(r.Recent(MaxWindow).Seconds))
+		}
+	})
+}
+
+func TestHeavyLoadIsSampledFairlyAndThenExactAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := record(t, weir.Rule{Name: "login", Match: []string{"/login"}, Limit: weir.Rates("1/h")})
+		const turns = 10000
+		for range turns {
+			for i := range 4 {
+				send(t, r, 1, fmt.Sprint("192.0.2.", i), "/")
+			}
+		}
+		send(t, r, 4, "198.51.100.1", "/login")
+		recent := r.Recent(time.Minute)
+		for i := range 4 {
+			if got := recent.Clients[client(fmt.Sprint("192.0.2.", i))].Requests; got < turns*0.7 || got > turns*1.3 {
+				t.Errorf("client %d has %d of its %d requests", i, got, turns)
+			}
+		}
+		if got := recent.Clients[client("198.51.100.1")].Refused; got != 3 || !recent.Estimated {
+			t.Errorf("the rare client has %d refusals, want 3; estimated = %v", got, recent.Estimated)
+		}
+
+		time.Sleep(61 * time.Second)
+		send(t, r, ExactRate, "192.0.2.9", "/")
+		if recent = r.Recent(time.Minute); recent.Estimated || recent.Clients[client("192.0.2.9")].Requests != ExactRate {
+			t.Errorf("after the flood: %v, estimated = %v", recent.Clients, recent.Estimated)
+		}
+	})
+}
+
+func TestHeavyHitterStandsOutAmongStrangers(t *testing.T) {
+	var h heavyHitters[int]
+	for i := range 100_000 {
+		h.add(i, 1)
+		if i >= 50_000 && i%50 == 0 {
+			h.add(-1, 1)
+		}
+	}
+	if i, held := h.places[-1]; !held || h.entries[i].count < 990 || len(h.entries) > capacity {
+		t.Fatalf("held = %v, with %d of 1000, among %d", held, h.entries[i].count, len(h.entries))
+	}
+	for _, e := range h.entries {
+		if e.key >= 0 && e.count != 1 {
+			t.Errorf("a stranger has %d", e.count)
+		}
+	}
+}
+
+func TestKeysAppearOnlyAsDigests(t *testing.T) {
+	r := record(t, weir.Rule{Name: "sms", Direct: true, Key: []string{"value:phone"}, Limit: weir.Rates("1/h"), Ban: []time.Duration{time.Hour}})
+	for range 2 {
+		if _, err := r.limiter.Allow(t.Context(), "sms", "+15550100"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	clients := r.Recent(time.Minute).Clients
+	if len(clients) != 1 {
+		t.Fatalf("clients = %v", clients)
+	}
+	for c := range clients {
+		if lifted, _ := r.limiter.UnbanKey(t.Context(), c.Rule, c.Key()); len(lifted) != 1 || strings.Contains(c.Key(), "5550100") {
+			t.Errorf("the key %q lifts %v", c.Key(), lifted)
+		}
+	}
+}
+
+func TestPathText(t *testing.T) {
+	for path, want := range map[string]string{
+		"/a;jsessionid=1/b;x":           "GET /a/b",
+		"/\x1b[2J\u202e\xff":            "GET /%1B[2J%E2%80%AE%FF",
+		"/" + strings.Repeat("a", 5000): "GET /" + strings.Repeat("a", 89) + "…",
+	} {
+		if got := pathOf("GET", path).String(); got != want {
+			t.Errorf("%.40q reads %q, want %q", path, got, want)
+		}
+	}
+}
+
+func FuzzPathText(f *testing.F) {
+	f.Add("GET", "/a;b/\x00;")
+	f.Fuzz(func(t *testing.T, method, path string) {
+		if text := pathOf(method, path).String(); len(text) > 300 || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+			t.Errorf("reads %q", text)
+		}
+	})
+}
+
+func TestQuantile(t *testing.T) {
+	var live liveHistogram
+	var h Histogram
+	if got := h.Quantile(0.5); got != 0 {
+		t.Errorf("the median of nothing = %v", got)
+	}
+	for _, d := range []time.Duration{600, time.Microsecond, 3 * time.Millisecond, time.Minute} {
+		live.add(d)
+	}
+	live.addTo(&h)
+	for share, want := range map[float64]time.Duration{0.25: 750, 0.5: time.Microsecond, 0.75: 5 * time.Millisecond, 1: time.Second} {
+		if got := h.Quantile(share); got != want {
+			t.Errorf("quantile %v = %v, want %v", share, got, want)
+		}
+	}
+}
+
+func TestObservingAllocatesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := record(t)
+		e := weir.Event{Decision: weir.Decision{Allowed: true}, Verdicts: []weir.Verdict{{Rule: "api"}}, Method: "GET", Elapsed: 1}
+		paths := make([]string, 2*ExactRate)
+		for i := range paths {
+			paths[i] = "/" + strconv.Itoa(i)
+		}
+		if allocations := testing.AllocsPerRun(1, func() {
+			for _, e.Path = range paths {
+				e.Verdicts[0].Key.Start("api")
+				e.Verdicts[0].Key.AddText(e.Path)
+				r.see(&e)
+			}
+		}); allocations != 0 {
+			t.Errorf("%v allocations", allocations)
+		}
+	})
+}
+
+func BenchmarkSee(b *testing.B) {
+	r := record(b)
+	e := weir.Event{Decision: weir.Decision{Allowed: true}, Verdicts: []weir.Verdict{{Rule: "api"}}}
+	for b.Loop() {
+		r.see(&e)
+	}
+}
