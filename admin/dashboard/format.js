@@ -1,0 +1,31 @@
+// Numbers and times, as people read them.
+
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+
+export const count = (n) => (n < 100_000 ? whole : brief).format(n);
+export const compact = (n) => brief.format(n);
+export const rate = (n) => (n < 10 ? rough.format(n) : count(n));
+export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+// span writes seconds in their two largest units, such as "1h 5m".
+export function span(seconds) {
+  const parts = [[seconds / 86400, "d"], [seconds / 3600 % 24, "h"], [seconds / 60 % 60, "m"], [seconds % 60, "s"]];
+  const first = parts.findIndex(([n]) => n >= 1);
+  return parts.slice(first).slice(0, 2).filter(([n], i) => i === 0 || n >= 1).map(([n, unit]) => Math.floor(n) + unit).join(" ");
+}
+
+// latency returns a short time as its number and its unit.
+export function latency(seconds) {
+  const [size, unit] = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"]].find(([size]) => seconds >= size) ?? [1e-9, "ns"];
+  return [rough.format(seconds / size), unit];
+}
+
+export function bytes(n) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 3);
+  return `${rate(n / 1024 ** power)} ${["B", "KB", "MB", "GB"][power]}`;
+}
+
+// clientName names a client by its address, or else by the start of its key's digest.
+export const clientName = ({ address, key }) => address || `key ${key.slice(0, 12)}`;

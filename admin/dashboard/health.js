@@ -1,0 +1,50 @@
+// The store's card, and the notices of what needs attention.
+
+import { byId, element, keyedList, setText } from "./dom.js";
+import { bytes, count, latency, span } from "./format.js";
+
+const storeNames = { memory: "Memory", redis: "Redis" };
+const storeName = (store) => storeNames[store.kind] ?? store.kind;
+const timeOfDay = (time) => new Date(time).toLocaleTimeString();
+
+export const showNotices = keyedList(byId("notices"), (notice) => notice.title, () => {
+  const title = element("strong"), detail = element("span"), node = element("p", "", title, " ", detail);
+  return { node, fill(notice) {
+    node.className = `notice ${notice.grave ? "banned" : "refused"}`;
+    setText(title, notice.title);
+    setText(detail, notice.detail);
+  } };
+});
+
+export function noticesOf({ store, reload }) {
+  return [
+    store.degraded && { grave: true, title: `${storeName(store)} is out of reach.`, detail: "Until it is back, limits are not shared and each rule follows on_failure. This instance rejoins by itself." },
+    reload?.error && { grave: true, title: `The reload at ${timeOfDay(reload.time)} failed, so the old rules still run.`, detail: reload.error },
+    reload?.needs_restart && { title: "Some changes wait for a restart:", detail: reload.needs_restart.join(", ") },
+    store.ban_file_error && { title: "Bans are not being saved.", detail: store.ban_file_error },
+  ].filter(Boolean);
+}
+
+const showFacts = keyedList(byId("store"), ([name]) => name, () => {
+  const name = element("dt"), value = element("dd");
+  return { node: element("div", "", name, value), fill([term, text, hint = ""]) {
+    setText(name, term);
+    setText(value, text);
+    value.title = hint;
+  } };
+});
+
+export function showStore({ store, reload, latency: times, uptime_seconds }) {
+  const saved = store.ban_file && !store.ban_file_error;
+  setText(byId("store-kind"), `${storeName(store)} · ${store.shared ? "shared by all instances" : "this instance"}`);
+  setText(byId("store-health"), store.degraded ? "out of reach" : "healthy");
+  byId("store-health").className = `badge ${store.degraded ? "banned" : "admitted"}`;
+  showFacts([
+    ["Memory here", `${bytes(store.bytes)} of ${bytes(store.max_bytes)}`],
+    ["Counters here", count(store.counters) + (store.evictions ? `, ${count(store.evictions)} evicted` : "")],
+    ["Median call", times.store_median ? latency(times.store_median).join(" ") : "–"],
+    ["Bans are kept", store.shared ? `in ${storeName(store)}` : saved ? "on disk" : "until a restart", store.ban_file],
+    ["Last reload", reload ? `${timeOfDay(reload.time)}${reload.error ? ", failed" : ""}` : "none"],
+    ["Running for", span(uptime_seconds)],
+  ]);
+}
