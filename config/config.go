@@ -58,6 +58,7 @@ type Check struct {
 type Admin struct {
 	Listen string
 	Token  string
+	Hosts  []string // the names that it answers to, besides localhost and addresses
 }
 
 // Store says where to count.

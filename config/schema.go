@@ -29,6 +29,7 @@ func (f *File) reader(expand expander) reader {
 			return optional(fields{
 				"listen": one(&f.Admin.Listen, parseText),
 				"token":  one(&f.Admin.Token, secret),
+				"hosts":  optional(many(&f.Admin.Hosts, parseText)),
 			}.read)(v)
 		},
 		"store": optional(fields{

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirlimit/weir/config"
@@ -19,7 +20,7 @@ import (
 //go:embed demo.yaml
 var demoRules []byte
 
-// demoGuide takes the gateway's URL and the way to run weir.
+// demoGuide takes the gateway's URL, the way to run weir, and the dashboard's URL.
 const demoGuide = `weir is guarding a sample API at %[1]s. In another terminal, try:
 
   # 5 in 10 s, then 429
@@ -39,12 +40,19 @@ const demoGuide = `weir is guarding a sample API at %[1]s. In another terminal, 
   # a slow report: 2 at a time, and 2 more may wait
   %[2]s probe %[1]s/report -n 6 -c 6
 
+  # who is banned, and for how long
+  %[2]s bans --admin %[3]s
+
+Watch it all on the dashboard, which can also play sample traffic: %[3]s
+
 `
 
 const demoDrain = 2 * time.Second
 
 type demoCmd struct {
-	Listen string `placeholder:"ADDR" help:"Where the gateway listens (default 127.0.0.1:8080, or a free port if that is taken)."`
+	Listen  string `placeholder:"ADDR" help:"Where the gateway listens (default 127.0.0.1:8080, or a free port if that is taken)."`
+	Admin   string `placeholder:"ADDR" help:"Where the dashboard listens (default 127.0.0.1:8082, or a free port if that is taken)."`
+	Traffic bool   `help:"Play sample traffic from made-up clients from the start."`
 }
 
 func (c *demoCmd) Run(ctx context.Context, con *console) error {
@@ -60,11 +68,14 @@ func (c *demoCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	s, err := openService(file, con.logger)
+	var playing atomic.Bool
+	playing.Store(c.Traffic)
+	s, err := openService(file, con.logger, &playing)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(con.stdout, demoGuide, s.ports.URL("gateway"), ownCommand())
+	s.tasks = append(s.tasks, func(ctx context.Context) { playSampleTraffic(ctx, s.limiter.Handler(demoAPI()), &playing) })
+	fmt.Fprintf(con.stdout, demoGuide, s.ports.URL("gateway"), ownCommand(), s.ports.URL("admin"))
 	fmt.Fprintln(con.stdout, "Ctrl-C stops the demo.")
 	return s.run(ctx, demoDrain)
 }
@@ -75,13 +86,16 @@ func (c *demoCmd) file(upstream string) (*config.File, error) {
 		return nil, err
 	}
 	file.Gateway = &config.Gateway{Listen: cmp.Or(c.Listen, freeOrAny("127.0.0.1:8080")), Upstream: upstream}
-	if err := file.Validate(); err != nil {
-		return nil, asFlagError(err)
+	file.Admin = &config.Admin{Listen: cmp.Or(c.Admin, freeOrAny(config.DefaultAdminListen))}
+	if c.Admin == "" && file.Admin.Listen == c.Listen {
+		file.Admin.Listen = "127.0.0.1:0"
 	}
-	if addr, err := net.ResolveTCPAddr("tcp", file.Gateway.Listen); err != nil || !addr.IP.IsLoopback() {
-		return nil, usageError{errors.New("--listen: the demo stays on this machine; write it like 127.0.0.1:8080")}
+	for flag, listen := range map[string]string{"--listen": file.Gateway.Listen, "--admin": file.Admin.Listen} {
+		if addr, err := net.ResolveTCPAddr("tcp", listen); err != nil || !addr.IP.IsLoopback() {
+			return nil, usageError{errors.New(flag + ": the demo stays on this machine; write it like 127.0.0.1:8080")}
+		}
 	}
-	return file, nil
+	return file, asFlagError(file.Validate())
 }
 
 // freeOrAny returns a loopback address if it is free, and otherwise one whose
@@ -110,10 +124,11 @@ func demoAPI() http.Handler {
 	}
 	mux := http.NewServeMux()
 	for pattern, body := range map[string]string{
-		"GET /{$}":     `{"routes":["GET /hello","GET /search","POST /orders","POST /login","GET /report"]}`,
-		"GET /hello":   `{"message":"hello"}`,
-		"GET /search":  `{"results":["sluice","spillway","weir"]}`,
-		"POST /orders": `{"order":"placed"}`,
+		"GET /{$}":        `{"routes":["GET /hello","GET /search","GET /items/{id}","POST /orders","POST /login","GET /report"]}`,
+		"GET /hello":      `{"message":"hello"}`,
+		"GET /search":     `{"results":["sluice","spillway","weir"]}`,
+		"GET /items/{id}": `{"item":"sluice gate"}`,
+		"POST /orders":    `{"order":"placed"}`,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, body) })
 	}

@@ -22,3 +22,12 @@ rules:
     match: GET /report
     key: global
     concurrency: {max: 2, queue: 2, wait: 5s}
+
+  - name: items
+    match: GET /items/{id}
+    limit: 10/s
+
+  - name: items-stricter
+    match: GET /items/{id}
+    limit: 30/30s
+    shadow: true

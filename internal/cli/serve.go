@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/admin"
 	"github.com/weirlimit/weir/config"
 	"github.com/weirlimit/weir/internal/check"
 	"github.com/weirlimit/weir/internal/gateway"
@@ -24,14 +26,16 @@ type serveCmd struct {
 }
 
 func (c *serveCmd) Run(ctx context.Context, con *console) error {
+	reloads := newReloader(c.Config)
 	file, err := c.load()
 	if err != nil {
 		return err
 	}
-	s, err := openService(file, con.logger)
+	s, err := openService(file, con.logger, nil)
 	if err != nil {
 		return err
 	}
+	s.tasks = append(s.tasks, func(ctx context.Context) { reloads.run(ctx, s) })
 	return s.run(ctx, c.Drain)
 }
 
@@ -43,10 +47,17 @@ func (c *serveCmd) load() (*config.File, error) {
 		return nil, usageError{errors.New("with -c the settings come from the file; move the other flags into it")}
 	}
 	file, err := config.Load(c.Config)
-	if err == nil && file.Gateway == nil && file.Check == nil {
-		return nil, file.Errorf("", "there is nothing to serve; add a gateway section with the application's upstream, or a check section")
+	if err != nil {
+		return nil, err
 	}
-	return file, err
+	return file, needListener(file)
+}
+
+func needListener(file *config.File) error {
+	if file.Gateway == nil && file.Check == nil {
+		return file.Errorf("", "there is nothing to serve; add a gateway section with the application's upstream, or a check section")
+	}
+	return nil
 }
 
 // service is a running weir. Its parts add listeners, tasks and closers to it.
@@ -56,6 +67,9 @@ type service struct {
 	store   store.Store
 	limiter *weir.Limiter
 	check   *check.Handler // nil without a check section
+	admin   *admin.Handler // nil without an admin section
+
+	sampleTraffic *atomic.Bool // the demo's switch; otherwise nil
 
 	listeners []listen.Listener
 	tasks     []func(context.Context) // run beside the listeners, until those have drained
@@ -65,18 +79,19 @@ type service struct {
 
 // openService readies everything that file asks for, and opens the ports.
 // The caller must run it.
-func openService(file *config.File, logger *slog.Logger) (*service, error) {
-	s := &service{file: file, logger: logger}
+func openService(file *config.File, logger *slog.Logger, sampleTraffic *atomic.Bool) (*service, error) {
+	s := &service{file: file, logger: logger, sampleTraffic: sampleTraffic}
 	file.Limiter.Logger = logger
 	for _, warning := range file.Warnings() {
 		logger.Warn(warning.Error())
 	}
 	for _, step := range []func() error{
-		s.rejectUnsupported,
 		s.openStore,
+		s.openBanFile,
 		s.openLimiter,
 		s.addGateway,
 		s.addCheck,
+		s.addAdmin,
 		s.openPorts,
 	} {
 		if err := step(); err != nil {
@@ -85,18 +100,6 @@ func openService(file *config.File, logger *slog.Logger) (*service, error) {
 		}
 	}
 	return s, nil
-}
-
-func (s *service) rejectUnsupported() error {
-	const problem = "this build does not support it; remove it"
-	if s.file.Admin != nil {
-		return s.file.Errorf("admin", problem)
-	}
-
-	if s.file.Store.StateFile != "" {
-		return s.file.Errorf("store.state_file", problem)
-	}
-	return nil
 }
 
 // openStore leaves the choice of store to package config, so that a Go program

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/reload"
+)
+
+// reloader applies a rules file anew when it is saved, and on SIGHUP.
+type reloader struct {
+	watcher *reload.Watcher // nil without a rules file
+	hangups chan os.Signal
+}
+
+// newReloader comes before the first load, so that it misses no save and no signal.
+func newReloader(path string) *reloader {
+	r := &reloader{hangups: make(chan os.Signal, 1)}
+	signal.Notify(r.hangups, syscall.SIGHUP)
+	if path != "" {
+		r.watcher = reload.Watch(path)
+	}
+	return r
+}
+
+func (r *reloader) run(ctx context.Context, s *service) {
+	for r.watcher == nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.hangups:
+			s.reloadFailed(errors.New("there is no rules file; start weir with -c to change rules without a restart"))
+		}
+	}
+	running := s.file
+	r.watcher.Run(ctx, r.hangups, func(next *config.File, err error) {
+		if err == nil {
+			err = s.reload(running, next)
+		}
+		if err != nil {
+			s.reloadFailed(err)
+			return
+		}
+		running = next
+	})
+}
+
+func (s *service) reloadFailed(err error) {
+	if s.admin != nil {
+		s.admin.Reloaded(err)
+	}
+	s.logger.Error("reload failed; the old rules still run", "error", err)
+}
+
+func (s *service) reload(running, next *config.File) error {
+	if err := needListener(next); err != nil {
+		return err
+	}
+	before := s.limiter.Rules()
+	if err := s.limiter.Reload(next.Limiter); err != nil {
+		return err
+	}
+	if s.check != nil && next.Check != nil {
+		if err := s.check.Update(checkSettings(next)); err != nil {
+			return err
+		}
+	}
+	restart := reload.NeedsRestart(s.file, next)
+	if s.admin != nil {
+		s.admin.Reloaded(nil, restart...)
+	}
+	for _, warning := range next.Warnings() {
+		s.logger.Warn(warning.Error())
+	}
+	level, attrs := slog.LevelInfo, []slog.Attr{slog.String("file", next.Path), slog.Int("rules", len(next.Limiter.Rules))}
+	list := func(key string, names []string) {
+		if len(names) > 0 {
+			attrs = append(attrs, slog.String(key, strings.Join(names, ",")))
+		}
+	}
+	added, changed, removed := reload.Rules(before, s.limiter.Rules())
+	list("added", added)
+	list("changed", changed)
+	list("removed", removed)
+	list("settings", reload.Settings(running, next))
+	if list("needs_restart", restart); len(restart) > 0 {
+		level = slog.LevelWarn
+	}
+	s.logger.LogAttrs(context.Background(), level, "reloaded", attrs...)
+	return nil
+}
