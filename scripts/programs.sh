@@ -5,7 +5,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# A dash means that the source does not have the program.
+# A dash means that the source does not have the program. Commas join packages.
 table='
 # program     needed-by  apt                   dnf                       brew     conda-forge
 redis-server  test       redis-server          redis                     redis    redis-server
@@ -18,6 +18,7 @@ chromium      test       chromium              chromium                  -      
 traefik       test       -                     -                         traefik  traefik
 dpkg-deb      dist       dpkg                  dpkg                      dpkg     -
 zip           dist       zip                   zip                       zip      -
+javax2jakarta test       tomcat-jakartaee-migration,libspring-web-servlet-java,libtomcat10-embed-java,libjakarta-annotation-api-java - - -
 '
 
 have() {
@@ -63,7 +64,7 @@ while read -r program needed_by apt dnf brew conda; do
 	*) package=- ;;
 	esac
 	if [ "$package" != - ]; then
-		from_system="$from_system $package"
+		from_system="$from_system $(echo "$package" | tr , ' ')"
 	elif [ "$conda" != - ] && have micromamba; then
 		from_conda="$from_conda $conda"
 	else
