@@ -1,0 +1,8 @@
+package check
+
+// The bodies that deploy/openapi.yaml describes.
+type (
+	Question = question
+	Verdict  = verdict
+	Problem  = problem
+)
