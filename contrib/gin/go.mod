@@ -8,7 +8,7 @@ replace github.com/weirlimit/weir => ../..
 
 require (
 	github.com/gin-gonic/gin v1.12.0
-	github.com/weirlimit/weir v0.0.0-20261231181440-3ec10586827b
+	github.com/weirlimit/weir v0.0.0-20261231182037-0c53678a8acb
 )
 
 require (
@@ -41,5 +41,5 @@ require (
 	golang.org/x/net v0.64.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
-	google.golang.org/protobuf v1.36.10 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
 )
