@@ -22,29 +22,34 @@ var layouts = []string{
 	"02/Jan/2006:15:04:05",
 }
 
-// clock reads times. Neighbouring lines mostly share one, and all share a layout.
+// clock reads times. Nearby lines mostly share theirs, and all share a layout.
 type clock struct {
-	text   string
-	micros int64
+	recent map[string]int64
 	layout int
 }
 
+const maxRecent, maxTimeBytes = 512, 64
+
 // read returns microseconds since 1970, or noTime.
 func (c *clock) read(text []byte) int64 {
-	if len(text) == 0 {
+	if isNumber(text) {
+		return parseEpoch(string(text))
+	}
+	if len(text) > maxTimeBytes {
 		return noTime
 	}
-	if string(text) != c.text {
-		c.text = string(text)
-		c.micros = c.parse(c.text)
+	micros, ok := c.recent[string(text)]
+	if !ok {
+		if len(c.recent) == maxRecent {
+			clear(c.recent)
+		}
+		micros = c.parse(string(text))
+		c.recent[string(text)] = micros
 	}
-	return c.micros
+	return micros
 }
 
 func (c *clock) parse(text string) int64 {
-	if isNumber(text) {
-		return parseEpoch(text)
-	}
 	for range layouts {
 		if t, err := time.Parse(layouts[c.layout], text); err == nil {
 			return max(t.UnixMicro(), noTime)
@@ -54,8 +59,8 @@ func (c *clock) parse(text string) int64 {
 	return noTime
 }
 
-func isNumber(text string) bool {
-	for _, c := range []byte(text) {
+func isNumber(text []byte) bool {
+	for _, c := range text {
 		if (c < '0' || c > '9') && c != '.' && c != '+' && c|0x20 != 'e' {
 			return false
 		}

@@ -210,7 +210,7 @@ func (l *jsonLine) setDuration() {
 	// Caddy leaves the fraction off a time that is a whole second.
 	stamp := l.texts[asTime]
 	_, whole := digits(stamp)
-	fine := bytes.ContainsRune(stamp, '.') || isNumber(string(stamp)) && len(stamp) > 12 || whole && l.caddy
+	fine := bytes.ContainsRune(stamp, '.') || isNumber(stamp) && len(stamp) > 12 || whole && l.caddy
 	micros, ok := parseElapsed(l.text(asElapsed))
 	if nanos, whole := digits(l.texts[asElapsed]); whole && l.caddy && nanos >= 1000 {
 		micros, ok = nanos/1000, true // "duration_format nano"

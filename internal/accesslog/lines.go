@@ -27,6 +27,7 @@ type lines struct {
 	reader *bufio.Reader
 	zipped bool
 	number int
+	rest   []byte // what follows a carriage return that ended a line by itself
 }
 
 func newLines(source io.Reader) (*lines, error) {
@@ -51,16 +52,20 @@ func newLines(source io.Reader) (*lines, error) {
 func (l *lines) next() ([]byte, error) {
 	for {
 		l.number++
-		line, err := l.read()
-		if err != nil && !errors.Is(err, io.EOF) {
-			return nil, l.explain(err)
+		var err error
+		if len(l.rest) == 0 {
+			if l.rest, err = l.read(); err != nil && !errors.Is(err, io.EOF) {
+				return nil, l.explain(err)
+			}
 		}
+		line, rest, _ := bytes.Cut(l.rest, []byte{'\r'})
+		l.rest = bytes.TrimLeft(rest, "\r\n")
 		// Joined files have marks in the middle, and copytruncate leaves zeros.
 		line = bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), byteOrderMark))
 		if len(line) > 0 {
 			return line, nil
 		}
-		if err != nil {
+		if err != nil && len(l.rest) == 0 {
 			return nil, io.EOF
 		}
 	}

@@ -17,7 +17,8 @@ type Input struct {
 	Paths []string
 	Stdin io.Reader
 	// Progress, if set, hears now and then how many bytes have been read, and
-	// how many there are, which is zero if that is not known.
+	// how many there are, which is zero if that is not known. It is called from
+	// another goroutine than Merge's.
 	Progress func(read, total int64)
 }
 
@@ -30,12 +31,8 @@ type Summary struct {
 	OutOfOrder LeftOut
 }
 
-// Merge calls visit with every request in order of time. Requests of one instant
-// come in an order that depends only on what they say. The entry is valid during
-// the call, and its strings for good.
-//
-// It holds the entries of one Window, whatever the length of the logs.
-func Merge(ctx context.Context, in Input, wanted []Field, visit func(*Entry) error) (Summary, error) {
+// merge is Merge on one goroutine.
+func merge(ctx context.Context, in Input, wanted []Field, visit func(*Entry) error) (Summary, error) {
 	m := merger{visit: visit, progress: in.Progress}
 	if err := m.find(in, newParser(wanted)); err != nil {
 		return Summary{}, err

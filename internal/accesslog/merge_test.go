@@ -130,6 +130,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want, _ := collect(t, piped(clean))
 	for name, text := range map[string]string{
 		"CRLF":           strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":             "\r" + strings.ReplaceAll(clean, "\n", "\r"),
 		"BOM":            "\ufeff" + clean,
 		"joined BOMs":    "\ufeff" + linesAt(0) + "\ufeff" + linesAt(1, 2),
 		"UTF-16":         wide,
@@ -205,10 +206,15 @@ func wantError(t *testing.T, in Input, want string) {
 	}
 }
 
-func TestMergeStopsWithItsContext(t *testing.T) {
+func TestMergeStopsWithItsContextWhileAPipeIsSilent(t *testing.T) {
+	silent, writer := io.Pipe()
+	defer writer.Close()
 	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := Merge(ctx, piped(strings.Repeat(linesAt(0), 1000)), nil, nil); !errors.Is(err, context.Canceled) {
+	go func() {
+		io.WriteString(writer, linesAt(0))
+		cancel()
+	}()
+	if _, err := Merge(ctx, Input{Paths: []string{"-"}, Stdin: silent}, nil, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -34,7 +34,7 @@ type parser struct {
 }
 
 func newParser(wanted []Field) *parser {
-	return &parser{wanted: wanted, knows: make([]byte, len(wanted)), shared: map[string]string{}}
+	return &parser{wanted: wanted, knows: make([]byte, len(wanted)), shared: map[string]string{}, clock: clock{recent: map[string]int64{}}}
 }
 
 // parse reads a line that is not empty and has no space at either end.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,7 +50,7 @@ func wantLogged(t *testing.T, path string, skipped int, since time.Time, wantFie
 		t.Fatalf("%s: got %+v, %+v, %v", path, entries, sum, err)
 	}
 	e := &entries[0]
-	if e.Peer.String() != "127.0.0.1" || e.Method != "POST" || e.Target != sentTarget || e.Status != 401 ||
+	if e.Peer.String() != "127.0.0.1" || e.Method != http.MethodPost || e.Target != sentTarget || e.Status != 401 ||
 		e.Time < since.Truncate(time.Second).UnixMicro() || e.Time > time.Now().UnixMicro() ||
 		e.Duration > time.Since(since).Microseconds()+10_000 || describeFields(e) != wantFields {
 		t.Errorf("%s:\n got %s\nwant the fields%s", path, describe(e), wantFields)

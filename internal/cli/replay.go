@@ -51,7 +51,6 @@ func (c *replayCmd) Run(ctx context.Context, con *console) error {
 	return errors.Join(err, c.writePage(report))
 }
 
-// replay returns when ctx ends, even if a pipe is keeping the reader waiting.
 func (c *replayCmd) replay(ctx context.Context, file *config.File, con *console) (*replay.Report, error) {
 	logs := accesslog.Input{Paths: c.Logs, Stdin: con.stdin}
 	if width := terminalOf(con.stderr).Width; width > 0 && os.Getenv("TERM") != "dumb" {
@@ -59,21 +58,11 @@ func (c *replayCmd) replay(ctx context.Context, file *config.File, con *console)
 		defer bar.Clear()
 		logs.Progress = bar.Show
 	}
-	var report *replay.Report
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		report, err = replay.Run(ctx, file.Limiter, logs)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if ctx.Err() == nil {
-			return report, err
-		}
-	case <-ctx.Done():
+	report, err := replay.Run(ctx, file.Limiter, logs)
+	if ctx.Err() != nil {
+		return nil, errors.New("the replay was interrupted")
 	}
-	return nil, errors.New("the replay was interrupted")
+	return report, err
 }
 
 // checkPage keeps a slip such as "--html access.log*" from overwriting a log.

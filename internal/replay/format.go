@@ -71,18 +71,22 @@ func (r *Report) Source() string {
 	return counted(len(r.Files), "file")
 }
 
-// Caveat says which rules the totals leave out, if any.
-func (r *Report) Caveat() string {
-	var names []string
+// Caveats says what the totals leave out.
+func (r *Report) Caveats() []string {
+	var names, caveats []string
 	for _, rule := range r.Rules {
 		if !rule.Replayable {
 			names = append(names, rule.Name)
 		}
 	}
-	if len(names) == 0 {
-		return ""
+	if len(names) > 0 {
+		caveats = append(caveats, "Not replayable, and so not in the totals: "+strings.Join(names, ", ")+".")
 	}
-	return "Not replayable, and so not in the totals: " + strings.Join(names, ", ") + "."
+	if r.OutOfOrder > 0 {
+		caveats = append(caveats, fmt.Sprintf("Too far out of order to be judged: %s (%s). If you joined several logs, name each as a file.",
+			counted(r.OutOfOrder, "request"), share(r.OutOfOrder, r.Requests)))
+	}
+	return caveats
 }
 
 // Blank reports that the totals stand for nothing, since no rule was replayed.

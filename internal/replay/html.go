@@ -98,7 +98,7 @@ func ticksOf(line Timeline) []tick {
 	}
 	var ticks []tick
 	for i := range line.Requests {
-		if at := line.timeOf(i); at.Unix()%every == 0 {
+		if at := line.timeOf(i); at.Unix()%every == 0 && i*10 < len(line.Requests)*9 { // a label needs room
 			ticks = append(ticks, tick{at.Format(layout), percent(float64(i), float64(len(line.Requests)))})
 		}
 	}

@@ -84,6 +84,19 @@ Skipped 1 line:
 	wantText(t, page, "not replayable: the log lacks the X-Key header", "If the shadow rules were enforced", "<code>4/1m</code>", "standard input:5", "1 request, 1 refused, 1 if enforced")
 }
 
+func TestTextFitsATerminal(t *testing.T) {
+	long := strings.Repeat("x", 300)
+	log := combined(every(time.Second, 2, logged{client: "10.0.0.1", line: "GET /" + long, agent: long})...) + long
+	report := runYAML(t, "client: {trusted_proxies: private}\nrules: [{name: a, limit: 1/m}, {name: b, concurrency: {max: 1}}]", log)
+	var text strings.Builder
+	if err := report.WriteText(&text, Terminal{Width: 80}); err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.SplitSeq(text.String(), "\n") {
+		want(t, line, utf8.RuneCountInString(line) <= 80, true)
+	}
+}
+
 func TestNoTotalsWhereNoRuleWasReplayed(t *testing.T) {
 	text, _, page := outputs(t, runYAML(t, "rules: [{name: r, key: host, limit: 1/m}]", combined(logged{})))
 	for _, output := range []string{text, page} {

@@ -140,6 +140,11 @@ func TestWildTimesLeaveTheTimelineAlone(t *testing.T) {
 	log := slices.Concat([]logged{{at: -years}}, every(time.Second, 3600, logged{}), []logged{{at: -time.Hour}, {at: years}})
 	report := runYAML(t, "rules: [{name: all, limit: 1/2s}]", combined(log...))
 	want(t, "requests and those out of order", [2]int{report.Requests, report.OutOfOrder}, [2]int{3603, 1})
+	text, data, page := outputs(t, report)
+	for _, output := range []string{text, page} {
+		wantText(t, output, "Too far out of order to be judged: 1 request", "standard input:3602")
+	}
+	wantText(t, data, `"out_of_order":1,`, `"line":3602`)
 	want(t, "timeline", reflect.DeepEqual(report.Timeline, Timeline{
 		Start: noon, StepSeconds: 15, Outside: 2, Requests: slices.Repeat([]int{15}, 240), Refused: slices.Repeat([]int{7, 8}, 120),
 	}), true)

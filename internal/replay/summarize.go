@@ -94,6 +94,7 @@ func settingsOf(rule weir.Rule) string {
 		text string
 	}{
 		{len(rule.Match) > 0, "on " + strings.Join(rule.Match, ", ")},
+		{len(rule.Except) > 0, "except " + strings.Join(rule.Except, ", ")},
 		{rule.Algorithm != weir.Sliding, string(rule.Algorithm)},
 		{rule.Burst > 0, fmt.Sprint("burst ", rule.Burst)},
 		{rule.Cost > 1, fmt.Sprint("cost ", rule.Cost)},

@@ -40,7 +40,8 @@ func (r *Report) WriteText(w io.Writer, term Terminal) error {
 	t.leftOut("Skipped "+counted(r.Skipped, "line"), r.Skipped, r.SkippedLines)
 	t.leftOut("Counted but did not judge "+counted(r.OutOfOrder, "request")+" too far out of order", r.OutOfOrder, r.OutOfOrderLines)
 	for _, note := range r.Notes {
-		t.line("\n%s %s", t.styled(yellow, "Note:"), note)
+		t.line("")
+		t.warn("", note)
 	}
 	_, err := io.WriteString(w, t.String())
 	return err
@@ -55,12 +56,25 @@ func (t *textReport) styled(style, text string) string {
 	return "\x1b[" + style + "m" + text + "\x1b[0m"
 }
 
+// warn writes a sentence that stands out, broken between words to fit.
+func (t *textReport) warn(indent, text string) {
+	for room := max(t.Width-len(indent), leastCutWidth); len(text) > room; {
+		end := strings.LastIndexByte(text[:room+1], ' ')
+		if end < 0 {
+			break
+		}
+		t.line("%s%s", indent, t.styled(yellow, text[:end]))
+		text = text[end+1:]
+	}
+	t.line("%s%s", indent, t.styled(yellow, text))
+}
+
 func (t *textReport) totals(r *Report) {
 	t.line("%s from %s in %s", t.styled(bold, counted(r.Requests, "request")), counted(r.Clients, "client"), r.Source())
 	t.line("%s\n", t.styled(dim, r.Span()))
 	switch {
 	case r.Blank():
-		t.line("%s", t.styled(yellow, "No rule can be replayed on this log."))
+		t.warn("", "No rule can be replayed on this log.")
 		return
 	case r.IfEnforced == nil:
 		t.line("Refused %s", t.outcome(r.Totals, r.Requests, r.Clients))
@@ -71,8 +85,8 @@ func (t *textReport) totals(r *Report) {
 	if r.Denied > 0 {
 		t.line("The deny list accounts for %s.", counted(r.Denied, "refusal"))
 	}
-	if caveat := r.Caveat(); caveat != "" {
-		t.line("%s", t.styled(yellow, caveat))
+	for _, caveat := range r.Caveats() {
+		t.warn("", caveat)
 	}
 }
 
@@ -89,11 +103,11 @@ func (t *textReport) rule(rule RuleReport) {
 	}
 	t.line("\n%s  %s", t.styled(bold, name), t.styled(dim, rule.Settings))
 	if !rule.Replayable {
-		t.line("  %s %s.", t.styled(yellow, "This rule is not replayable:"), rule.Reason)
+		t.warn("  ", "This rule is not replayable: "+rule.Reason+".")
 		return
 	}
 	if rule.Unjudged > 0 {
-		t.line("  %s %s.", t.styled(yellow, "Partly replayed:"), rule.Reason)
+		t.warn("  ", "Partly replayed: "+rule.Reason+".")
 	}
 	if rule.Matched == 0 {
 		t.line("  Matched no request.")

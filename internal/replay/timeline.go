@@ -12,7 +12,7 @@ const (
 	day = 24 * 3600
 	// maxHeldSteps bounds the steps with a request in them, and maxShownSteps
 	// those of the report, empty ones included.
-	maxHeldSteps, maxShownSteps = 2048, 360
+	maxHeldSteps, maxShownSteps = 2048, 300
 )
 
 // timeline counts by steps of time, which widen as the log goes on.
