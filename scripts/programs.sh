@@ -16,6 +16,7 @@ javac         test       default-jdk-headless  java-latest-openjdk-devel openjdk
 caddy         test       caddy                 caddy                     caddy    caddy
 chromium      test       chromium              chromium                  -        -
 traefik       test       -                     -                         traefik  traefik
+goaccess      bench      goaccess              goaccess                  goaccess -
 dpkg-deb      dist       dpkg                  dpkg                      dpkg     -
 zip           dist       zip                   zip                       zip      -
 javax2jakarta test       tomcat-jakartaee-migration,libspring-web-servlet-java,libtomcat10-embed-java,libjakarta-annotation-api-java - - -
