@@ -12,7 +12,10 @@ import (
 	"github.com/weirlimit/weir"
 )
 
-var errTimeout = errors.New("no answer within the gateway's timeout")
+var (
+	errTimeout = errors.New("no answer within the gateway's timeout")
+	errStatus  = errors.New("the answer has an impossible status")
+)
 
 // exchange is one request's trip to the application and back.
 //
@@ -73,6 +76,9 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	x.markAnswered()
 	if err != nil || response.StatusCode == http.StatusSwitchingProtocols {
 		return response, err
+	}
+	if response.StatusCode < http.StatusOK {
+		return nil, errors.Join(errStatus, response.Body.Close())
 	}
 	x.reply.prepare(response)
 	if x.holdsSlot {

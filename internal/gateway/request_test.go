@@ -143,3 +143,14 @@ func TestNoUpgradeButWebSocketIsOffered(t *testing.T) {
 		expect(t, offer, r.body(r.raw("GET /", "Connection: Upgrade, HTTP2-Settings", "Upgrade: "+offer)), want)
 	}
 }
+
+func TestNoProxyAndNoCompressionOfItsOwn(t *testing.T) {
+	own := newTransport(false, nil)
+	for _, transport := range []*http.Transport{own.pooled, own.literal} {
+		expect(t, "follows HTTP_PROXY", transport.Proxy != nil, false)
+	}
+	r := rig{}.start(t, func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Header.Get("Accept-Encoding")) })
+	for _, line := range []string{"GET /", "POST /", "GET //|"} {
+		expect(t, "Accept-Encoding of "+line, r.body(r.raw(line)), "")
+	}
+}

@@ -99,6 +99,7 @@ func TestStreamsOutlastEveryTimeout(t *testing.T) {
 					case <-seen:
 						time.Sleep(lenient + brief)
 						flush(w, "two")
+						time.Sleep(lenient + brief) // so that the stream's end comes after a rest too
 					case <-t.Context().Done():
 					}
 				})

@@ -14,6 +14,7 @@ import (
 
 const (
 	connectTimeout = 10 * time.Second
+	idleTimeout    = 90 * time.Second
 	maxIdleConns   = 1024
 )
 
@@ -21,6 +22,7 @@ const (
 // and asks for no compression of its own.
 type transport struct {
 	h2c    bool
+	direct direct
 	pooled *http.Transport
 	// literal sends the targets that net/http cannot: those that start with two
 	// slashes and hold a byte that it would escape. As an opaque URL such a
@@ -36,7 +38,7 @@ func newTransport(h2c bool, tlsConfig *tls.Config) *transport {
 		TLSHandshakeTimeout:   connectTimeout,
 		DisableCompression:    true,
 		MaxIdleConnsPerHost:   maxIdleConns,
-		IdleConnTimeout:       90 * time.Second,
+		IdleConnTimeout:       idleTimeout,
 		ExpectContinueTimeout: time.Second,
 	}}
 	t.pooled.Protocols.SetHTTP1(!h2c)
@@ -50,6 +52,7 @@ func newTransport(h2c bool, tlsConfig *tls.Config) *transport {
 		}
 		return &appConn{TCPConn: conn.(*net.TCPConn), shared: h2c, closed: make(chan struct{})}, nil
 	}
+	t.direct.dial = t.pooled.DialContext
 	t.literal = &http.Transport{
 		DialContext:        withoutScheme("http:", t.pooled.DialContext),
 		DialTLSContext:     withoutScheme("https:", withTLS(tlsConfig, t.pooled.DialContext)),
@@ -60,8 +63,10 @@ func newTransport(h2c bool, tlsConfig *tls.Config) *transport {
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	switch {
-	case !strings.HasPrefix(r.URL.Opaque, "//"):
+	switch literal := strings.HasPrefix(r.URL.Opaque, "//"); {
+	case !literal && !t.h2c && suitsDirect(r):
+		return t.direct.RoundTrip(r)
+	case !literal:
 		return t.pooled.RoundTrip(r)
 	case t.h2c:
 		// HTTP/2 itself takes the scheme and the host off the front.
@@ -73,7 +78,10 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 }
 
-func (t *transport) CloseIdleConnections() { t.pooled.CloseIdleConnections() }
+func (t *transport) CloseIdleConnections() {
+	t.direct.CloseIdleConnections()
+	t.pooled.CloseIdleConnections()
+}
 
 // appConn is a connection to the application whose closing can be waited for.
 type appConn struct {
