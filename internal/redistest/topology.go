@@ -54,7 +54,7 @@ func StartCluster(t testing.TB) []*Server {
 	const slots, primaries = 16384, 3
 	var nodes []*Server
 	for i := range primaries {
-		node := Start(t, "--cluster-enabled", "yes") // its bus is 10000 ports higher, where FreePort gives out none
+		node := startClusterNode(t)
 		command := []string{"CLUSTER", "ADDSLOTS"}
 		for slot := i * slots / primaries; slot < (i+1)*slots/primaries; slot++ {
 			command = append(command, strconv.Itoa(slot))
@@ -70,4 +70,27 @@ func StartCluster(t testing.TB) []*Server {
 		node.Await("cluster_state:ok", "CLUSTER", "INFO")
 	}
 	return nodes
+}
+
+// AddClusterReplica returns a replica of primary, once it has the data and
+// all of nodes know it.
+func AddClusterReplica(t testing.TB, primary *Server, nodes []*Server) *Server {
+	t.Helper()
+	replica := startClusterNode(t)
+	for _, node := range nodes {
+		replica.Do("CLUSTER", "MEET", "127.0.0.1", node.Port())
+	}
+	replica.Await("OK", "CLUSTER", "REPLICATE", primary.Do("CLUSTER", "MYID")[0])
+	replica.Await("master_link_status:up", "INFO", "replication")
+	replica.Await("cluster_state:ok", "CLUSTER", "INFO")
+	for _, node := range nodes {
+		node.Await(replica.Do("CLUSTER", "MYID")[0]+` \S+ slave`, "CLUSTER", "NODES")
+	}
+	return replica
+}
+
+// A node's bus is 10000 ports higher, where FreePort gives out none.
+func startClusterNode(t testing.TB) *Server {
+	t.Helper()
+	return Start(t, "--cluster-enabled", "yes", "--repl-diskless-sync-delay", "0")
 }

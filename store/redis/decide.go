@@ -142,35 +142,41 @@ func (s *Store) readAnswers(q *store.Query, keys []*known, b *batch, at int, lif
 		states, at = append(states, st), at+answerSize(&q.Checks[i])
 	}
 	q.Now, q.Degraded = number(b.reply), false
+	watch := slices.ContainsFunc(keys, (*known).wasRefused)
+	for i := range q.Checks {
+		watch = watch || refuses(&q.Checks[i])
+	}
 	for i, st := range states {
+		var k *known
 		if st.ok {
-			s.known.replace(&q.Checks[i].Key, keys[i], learn(q, i, st.value, keys, b.sent), lifts)
-		} else if keys[i] != nil {
-			s.known.replace(&q.Checks[i].Key, keys[i], nil, lifts)
+			k = learn(&q.Checks[i], parseState(st.value, q.Now), keys[i], b.sent, q.Now, watch)
+		}
+		if k != nil || keys[i] != nil {
+			s.known.replace(&q.Checks[i].Key, keys[i], k, lifts)
 		}
 	}
 	return nil
 }
 
-// learn returns what to keep of the key of q's check i, given the value that
-// came with the answer, what was known before, and when q was sent.
-func learn(q *store.Query, i int, value []byte, before []*known, heard int64) *known {
-	check, old := &q.Checks[i], before[i]
-	k := &known{state: parseState(value, q.Now), rule: check.Key.Rule(), heard: heard, skew: q.Now - heard}
+func refuses(check *store.Check) bool { return !check.Shadow && check.Result.Verdict >= store.Limited }
+
+// learn returns what to keep of a key whose check was sent at heard and
+// answered at redisNow. watch says that its query involved a refused key.
+func learn(check *store.Check, st state, old *known, heard, redisNow int64, watch bool) *known {
+	k := &known{state: st, rule: check.Key.Rule(), heard: heard, skew: redisNow - heard}
 	if old != nil {
 		k.key, k.watchUntil = old.key, old.watchUntil
 	} else {
 		k.key = check.Key.String()
 	}
-	refuses := func(c store.Check) bool { return !c.Shadow && c.Result.Verdict >= store.Limited }
-	if slices.ContainsFunc(before, (*known).wasRefused) || slices.ContainsFunc(q.Checks, refuses) {
+	if watch {
 		k.watchUntil = heard + trustFor
 	}
 	usedUp := slices.ContainsFunc(check.Usage, func(u store.Usage) bool { return u.Remaining < check.Cost })
 	switch {
-	case q.Now < k.ban.until && !k.ban.shadow:
+	case redisNow < k.ban.until && !k.ban.shadow:
 		k.rank = banned
-	case refuses(*check) || usedUp && old.wasRefused():
+	case refuses(check) || usedUp && old.wasRefused():
 		k.rank = refused
 	}
 	if k.keepUntil = k.watchUntil; usedUp || k.wasRefused() {

@@ -72,7 +72,6 @@ func (g gateway) get(client, path string) int {
 const abuser = "203.0.113.7"
 
 func TestGatewaysShareLimitsAndBans(t *testing.T) {
-	t.Parallel()
 	server := redistest.Start(t)
 	gateways := startGateways(t, 3, server.URL(), testenv.Patience)
 	for _, path := range []string{"/sliding", "/fixed", "/bucket"} {

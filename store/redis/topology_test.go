@@ -29,7 +29,8 @@ func TestSentinelFailoverIsFollowed(t *testing.T) {
 			t.Parallel()
 			set := redistest.StartSentinels(t)
 			failsToStart(t, Options{URL: set.Sentinels[0].URL() + "?master_set=unknown"}, "No such master")
-			in, check := open(t, Options{URL: set.URL(), Timeout: time.Second}), rule("r", 2, time.Hour)
+			url := asDocumentedUser(t, set.URL(), "+role", set.Primary, set.Replica)
+			in, check := open(t, Options{URL: url, Timeout: time.Second}), rule("r", 2, time.Hour)
 			in.expect(check, shared, store.Admitted)
 			set.Replica.Await("1", "EXISTS", string(in.names.appendKey(nil, &check.Key)))
 
@@ -64,7 +65,7 @@ func TestCluster(t *testing.T) {
 		}
 	})
 	t.Run("a moving slot is followed, and nothing is lost", func(t *testing.T) {
-		in := open(t, Options{URL: url})
+		in := open(t, Options{URL: asDocumentedUser(t, url, "+cluster|slots +cluster|shards +asking", nodes...)})
 		client, everyone := rule("client", 2, time.Hour, time.Hour), rule("global", 3, time.Hour)
 		everyone.Key.Start("global")
 		in.decide(client, everyone)
@@ -76,6 +77,17 @@ func TestCluster(t *testing.T) {
 		equal(t, "the client's verdict", in.decide(client, everyone).Checks[0].Result.Verdict, store.Banned)
 		in.expect(everyone, shared, store.Admitted, store.Limited)
 		equal(t, "log", in.log.String(), "")
+	})
+	t.Run("a failover is followed, though the URL names only the dead node", func(t *testing.T) {
+		check := rule("survives", 2, time.Hour)
+		open(t, Options{URL: url}).expect(check, shared, store.Admitted)
+		primary := nodes[slices.IndexFunc(nodes, func(n *redistest.Server) bool { return len(n.Do("KEYS", "*survives*")) > 0 })]
+		replica := redistest.AddClusterReplica(t, primary, nodes)
+		in := open(t, Options{URL: primary.URL(), Timeout: time.Second})
+		primary.Kill()
+		replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+		in.awaitCountingAt(replica)
+		in.expect(check, shared, store.Admitted, store.Limited)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -76,6 +77,7 @@ func failsToStart(t *testing.T, opts Options, want string) {
 	if opts.Timeout == 0 {
 		opts.Timeout = testenv.Patience
 	}
+	opts.Logger = slog.New(slog.DiscardHandler)
 	s, err := New(opts)
 	if err == nil {
 		defer s.Close()
@@ -126,14 +128,23 @@ func TestPasswordRejectedLaterIsLoggedOnce(t *testing.T) {
 	equal(t, "password in the log", strings.Contains(in.log.String(), secret), false)
 }
 
-func TestDocumentedACLSuffices(t *testing.T) {
-	t.Parallel()
+// asDocumentedUser creates the manual's ACL user, with further rights, and
+// returns url with its credentials.
+func asDocumentedUser(t *testing.T, url, rights string, servers ...*redistest.Server) string {
 	manual, err := os.ReadFile("../../docs/redis.md")
 	must(t, err)
-	command := regexp.MustCompile(`ACL SETUSER[^\n]*`).FindString(string(manual))
+	equal(t, "the manual gives "+rights, strings.Contains(string(manual), rights), true)
+	command := regexp.MustCompile(`ACL SETUSER[^\n]*`).FindString(string(manual)) + " " + rights
+	for _, server := range servers {
+		server.Do(strings.Fields(strings.Replace(command, "PASSWORD", secret, 1))...)
+	}
+	return strings.Replace(url, "://", "://weir:"+secret+"@", 1)
+}
+
+func TestDocumentedACLSuffices(t *testing.T) {
+	t.Parallel()
 	server := redistest.Start(t)
-	server.Do(strings.Fields(strings.Replace(command, "PASSWORD", secret, 1))...)
-	url := "redis://weir:" + secret + "@" + server.Addr + "/1"
+	url := asDocumentedUser(t, server.URL()+"/1", "", server)
 	useEverything(t, Options{URL: url})
 	failsToStart(t, Options{URL: url, Prefix: "other"}, "NOPERM")
 	for _, command := range []string{"set", "zcard"} {
