@@ -55,7 +55,7 @@ func (s *Server) Restart() {
 		s.Kill()
 	}
 	s.Process = testenv.Start(s.t, program, s.args...)
-	s.t.Cleanup(s.Process.Kill) // a stopped process would ignore SIGTERM
+	s.t.Cleanup(s.Kill) // a stopped process would ignore SIGTERM
 	s.WaitPort(s.Addr)
 }
 

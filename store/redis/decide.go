@@ -30,12 +30,11 @@ func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 		if now < s.outageBansUntil.Load() && s.bannedInOutage(q) {
 			return s.decideFromMemory(q, keys)
 		}
-		k := refuser(q, keys, now)
+		k := answerFromKnown(q, keys, now)
 		if k == nil {
 			return s.askRedis(ctx, q, keys)
 		}
 		if now-k.heard < askAfter || awaited != nil && k != awaited {
-			repeatRefusal(q, keys, now, k.skew)
 			return nil
 		}
 		asking := k.asking.Load()
@@ -46,7 +45,6 @@ func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 			continue
 		}
 		if now-k.heard < trustFor {
-			repeatRefusal(q, keys, now, k.skew)
 			return nil
 		}
 		select {
@@ -61,39 +59,32 @@ func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 	}
 }
 
-// refuser returns the most recently heard of the keys that Redis has refused
-// and that refuse q. It returns nil if q would change anything in Redis.
-func refuser(q *store.Query, keys []*known, now int64) (latest *known) {
+// answerFromKnown fills in q from what is known, and returns the most recently
+// heard of the keys that Redis has refused and that refuse q. If there is none,
+// or q would change something in Redis, the answer is void and it returns nil.
+func answerFromKnown(q *store.Query, keys []*known, now int64) (refuser *known) {
+	if !slices.ContainsFunc(keys, (*known).wasRefused) {
+		return nil
+	}
 	for i, k := range keys {
 		check := &q.Checks[i]
-		if check.Mode == store.Record {
-			return nil
-		}
 		if k == nil {
-			continue
+			k = &unused
 		}
-		f := k.judge(check, now+k.skew, nil)
-		if f.startsBan || f.raised {
+		f := k.judge(check, now+k.skew, check.Usage)
+		if f.startsBan || f.raised || check.Mode == store.Record {
 			return nil
 		}
-		if f.refuses() && !check.Shadow && k.wasRefused() && (latest == nil || k.heard > latest.heard) {
-			latest = k
+		if check.Result = f.Result; refuses(check) && k.wasRefused() && (refuser == nil || k.heard > refuser.heard) {
+			refuser = k
+			q.Now, q.Degraded = now+k.skew, false
 		}
 	}
-	return latest
+	return refuser
 }
 
-func repeatRefusal(q *store.Query, keys []*known, now, skew int64) {
-	for i, k := range keys {
-		check := &q.Checks[i]
-		if k == nil {
-			check.Result = new(state).judge(check, now+skew, check.Usage).Result
-		} else {
-			check.Result = k.judge(check, now+k.skew, check.Usage).Result
-		}
-	}
-	q.Now, q.Degraded = now+skew, false
-}
+// unused stands for a key of which nothing is known.
+var unused known
 
 // askAgain asks on behalf of all requests that k refuses, so it goes on even
 // if its own caller hangs up.

@@ -73,7 +73,8 @@ func (d *draft) finish(n *names, clock func() time.Time) (keys, args []string) {
 	if d.hasBans {
 		keys = append(keys, n.bans, n.offences)
 	}
-	args = append(keys[len(keys):], text[start:start+len(d.plain)], text[start+len(d.plain):])
+	args = keys[len(keys):]
+	args = append(args, text[start:start+len(d.plain)], text[start+len(d.plain):])
 	if clock != nil {
 		args = append(args, strconv.FormatInt(clock().UnixMicro(), 10))
 	}

@@ -31,6 +31,7 @@ const (
 // Times are this process's.
 type known struct {
 	state
+	id        fingerprint
 	rule, key string
 	rank      rank
 
@@ -71,6 +72,9 @@ type knownKeys struct {
 }
 
 type knownShard struct {
+	// latest is the key last refused here, which a flood reads without the lock.
+	latest atomic.Pointer[known]
+
 	mu            sync.Mutex
 	keys          map[fingerprint]*known
 	peak          int // the most that keys has held: a Go map does not shrink
@@ -102,14 +106,20 @@ func (c *knownKeys) lookUp(dst []*known, q *store.Query) []*known {
 		var k *known
 		if c.count.Load() > 0 {
 			id := c.fingerprint(&q.Checks[i].Key)
-			sh := c.shard(id)
-			sh.mu.Lock()
-			k = sh.keys[id]
-			sh.mu.Unlock()
+			k = c.shard(id).find(id)
 		}
 		dst = append(dst, k)
 	}
 	return dst
+}
+
+func (sh *knownShard) find(id fingerprint) *known {
+	if k := sh.latest.Load(); k != nil && k.id == id {
+		return k
+	}
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	return sh.keys[id]
 }
 
 // newerThan orders answers that were under way together.
@@ -132,7 +142,10 @@ func (c *knownKeys) replace(key *store.Key, before, k *known, lifts uint64) {
 		if sh.keys == nil {
 			sh.keys = map[fingerprint]*known{}
 		}
-		sh.keys[id], sh.bytes = k, sh.bytes+k.bytes()
+		k.id, sh.keys[id], sh.bytes = id, k, sh.bytes+k.bytes()
+		if k.wasRefused() {
+			sh.latest.Store(k)
+		}
 		sh.peak = max(sh.peak, len(sh.keys))
 		if sh.bytes > sh.budget {
 			sh.makeRoom(k.heard)
@@ -152,6 +165,7 @@ func (sh *knownShard) delete(id fingerprint) {
 	if k := sh.keys[id]; k != nil {
 		sh.bytes -= k.bytes()
 		delete(sh.keys, id)
+		sh.latest.CompareAndSwap(k, nil)
 	}
 }
 

@@ -27,7 +27,7 @@ const secret = "hunter2"
 
 var urls = map[string]string{
 	"redis://localhost": "",
-	" rediss://app:hunter2%2F@[::1]:6380/2?ca=/ca.pem\n":   "",
+	"rediss://app:hunter2%2F@[::1]:6380/2?ca=/ca.pem":      "",
 	"redis://a?master_set=m&addr=b:1&addr=c:2":             "",
 	"unix:///run/redis.sock?db=1":                          "",
 	"":                                                     "must begin with",
@@ -58,6 +58,7 @@ func refusal(t *testing.T, what string, err error, want string) {
 func TestValidateURL(t *testing.T) {
 	for url, want := range urls {
 		refusal(t, url, ValidateURL(url), want)
+		refusal(t, url, ValidateURL(" "+url+"\n"), want)
 	}
 }
 

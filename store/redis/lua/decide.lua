@@ -23,7 +23,7 @@ local values = call('MGET', unpack(KEYS, 1, checks < CHUNK and checks or CHUNK))
 for k = CHUNK + 1, checks do values[k] = call('MGET', KEYS[k])[1] end
 
 -- A check that changes its key sets values[k], expiries[k] and changedBy[key].
-local changedBy, expiries, numbers, details, undecided = {}, {}, {now, nil, nil, nil}, nil, checks
+local changedBy, expiries, numbers, details, undecided = {}, {nil}, {now, nil, nil, nil}, nil, checks
 
 -- Most queries are plain: one charge to one sliding or fixed limit, whose key
 -- holds nothing else and has room to spare. This loop is countHits for that
