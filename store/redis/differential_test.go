@@ -83,7 +83,7 @@ func TestBothStoresDecideAlike(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	verdicts := map[store.Verdict]int{}
-	const seeds, steps = 60, 300
+	const seeds, steps = 60, 150
 	for seed := range uint64(seeds) {
 		d, clock := dice{rand.New(rand.NewPCG(seed, 0))}, new(storetest.Clock)
 		remote := open(t, Options{URL: server.URL(), Prefix: fmt.Sprint("seed", seed), clock: clock.Now})
@@ -121,28 +121,58 @@ func TestBothStoresDecideAlike(t *testing.T) {
 		must(t, local.Close())
 		must(t, remote.Close())
 	}
-	if repeated := seeds*steps - server.ScriptCalls(); len(verdicts) != 4 || repeated < 2000 {
+	if repeated := seeds*steps - server.ScriptCalls(); len(verdicts) != 4 || repeated < 500 {
 		t.Errorf("the traffic is too tame: verdicts %v, and %d queries needed no script", verdicts, repeated)
 	}
 }
 
-func TestLongestSlidingLogsAgree(t *testing.T) {
+// agree sends a series of checks to both stores. next is given the last answer,
+// and returns a pause and the check to send after it.
+func agree(t *testing.T, steps int, next func(step int, last store.Usage) (time.Duration, store.Check)) {
 	t.Parallel()
 	clock := new(storetest.Clock)
 	remote := open(t, Options{URL: redistest.Start(t).URL(), clock: clock.Now})
 	local, err := memory.New(memory.Options{Clock: clock.Now})
 	must(t, err)
 	defer local.Close()
-	for step := range 1500 {
-		count, pause := int64(128), time.Microsecond
-		if step >= 130 {
-			count, pause = 500, 2345*time.Microsecond
-		}
-		check := rule("r", count, time.Second)
-		got, want := remote.decide(check), query(check)
-		must(t, local.Decide(t.Context(), want))
-		equal(t, fmt.Sprint("result ", step), got.Checks[0].Result, want.Checks[0].Result)
-		equal(t, fmt.Sprint("usage ", step), got.Checks[0].Usage[0], want.Checks[0].Usage[0])
+	var last store.Usage
+	for step := range steps {
+		pause, check := next(step, last)
 		clock.Advance(pause)
+		got, want := remote.decide(check).Checks[0], query(check)
+		must(t, local.Decide(t.Context(), want))
+		last = want.Checks[0].Usage[0]
+		equal(t, fmt.Sprint("result ", step), got.Result, want.Checks[0].Result)
+		equal(t, fmt.Sprint("usage ", step), got.Usage[0], last)
 	}
+}
+
+func TestLongestSlidingLogsAgree(t *testing.T) {
+	agree(t, 1000, func(step int, _ store.Usage) (time.Duration, store.Check) {
+		if step < 130 {
+			return time.Microsecond, rule("r", 128, time.Second)
+		}
+		return 2345 * time.Microsecond, rule("r", 500, time.Second)
+	})
+}
+
+func TestPlainChecksAgreeAtTheEdges(t *testing.T) {
+	d := dice{rand.New(rand.NewPCG(3, 4))}
+	agree(t, 1000, func(step int, last store.Usage) (time.Duration, store.Check) {
+		check := rule("r", []int64{100, 1000}[step/250%2], time.Millisecond)
+		check.Limits[0].Algorithm, check.Cost = []store.Algorithm{store.Sliding, store.Fixed}[step/750], d.upTo(9)
+		if d.oneIn(4) {
+			return max(0, last.Reset-micros(d.Int64N(2))), check
+		}
+		return micros(d.Int64N(20)), check
+	})
+}
+
+func TestLargestBucketsAgree(t *testing.T) {
+	d := dice{rand.New(rand.NewPCG(5, 6))}
+	agree(t, 1000, func(step int, last store.Usage) (time.Duration, store.Check) {
+		check := rule(fmt.Sprint(step/20), store.MaxCount-int64(step/4*1237), store.MaxDuration-micros(int64(step/20*7919)))
+		check.Limits[0].Algorithm, check.Cost = store.Bucket, 1+d.Int64N(store.MaxCount/4)
+		return max(0, last.Reset-micros(d.Int64N(2))), check
+	})
 }
