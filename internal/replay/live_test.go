@@ -59,7 +59,7 @@ func live(t *testing.T, cfg weir.Config, log []logged) map[string]int {
 func TestReplayAgreesWithTheMiddleware(t *testing.T) {
 	for _, rules := range []string{
 		"{name: a, limit: [3/s, 20/10s]}, {name: b, match: /1, limit: 2/s, key: global, algorithm: bucket}",
-		"{name: a, limit: 3/3s, count: {status: 401}, ban: 4s, shadow: true}, {name: b, limit: 5/s}",
+		"{name: a, limit: 3/3s, count: {status: 401}, ban: 4s, shadow: true}, {name: b, limit: 4/s, count: {status: 401}}",
 		"{name: a, limit: 2/2s, count: {match: /1, status: 401}, ban: [1s, 3s]}",
 		"{name: a, concurrency: {max: 2}}",
 		"{name: a, key: global, concurrency: {max: 3, queue: 4, wait: 700ms}}",
