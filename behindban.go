@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,26 +49,28 @@ func (p *pass) waitBehindBan() time.Duration {
 	return time.Until(entry.until)
 }
 
-// longestWait asks about the limits and the bans apart, since together they
-// could start a ban.
-func (p *pass) longestWait() (wait time.Duration) {
-	var limits, bans []store.Check
-	for _, check := range p.asked.Checks {
-		if check.Shadow {
-			continue
-		}
-		if len(check.Bans) > 0 {
-			bans = append(bans, store.Check{Key: check.Key, Cost: 1, Mode: store.Peek, Bans: check.Bans, Forget: check.Forget})
-		}
-		check.Mode, check.Bans = store.Peek, nil
-		limits = append(limits, check)
+// longestWait returns how long the rules that are no shadows would refuse the request.
+func (p *pass) longestWait() time.Duration {
+	enforced := slices.DeleteFunc(slices.Clone(p.asked.Checks), func(check store.Check) bool { return check.Shadow })
+	return slices.Max(p.limiter.look(context.WithoutCancel(p.ctx), enforced))
+}
+
+// look returns how long each check would be refused, and changes nothing. It asks
+// about the limits and the bans apart, since together they could start a ban.
+func (l *Limiter) look(ctx context.Context, checks []store.Check) []time.Duration {
+	limits, bans := slices.Clone(checks), slices.Clone(checks)
+	for i := range checks {
+		limits[i].Mode, limits[i].Bans = store.Peek, nil
+		bans[i].Mode, bans[i].Limits, bans[i].Usage = store.Peek, nil, nil
 	}
-	for _, checks := range [][]store.Check{limits, bans} {
-		if len(checks) > 0 && p.limiter.store.Decide(context.WithoutCancel(p.ctx), &store.Query{Checks: checks, Fallback: true}) == nil {
-			for _, check := range checks {
-				wait = max(wait, check.Result.Wait)
+	waits := make([]time.Duration, len(checks))
+	for _, part := range [][]store.Check{limits, bans} {
+		needed := slices.ContainsFunc(part, func(check store.Check) bool { return needsStore(&check) })
+		if needed && l.store.Decide(ctx, &store.Query{Checks: part, Fallback: true}) == nil {
+			for i := range part {
+				waits[i] = max(waits[i], part[i].Result.Wait)
 			}
 		}
 	}
-	return wait
+	return waits
 }

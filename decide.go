@@ -80,7 +80,7 @@ func (p *pass) ask() error {
 	mode, needed := FailAllow, false
 	for i := range p.applied {
 		a, check := &p.applied[i], &p.asked.Checks[i]
-		if len(check.Limits)+len(check.Bans) == 0 {
+		if !needsStore(check) {
 			continue
 		}
 		needed = true
@@ -112,6 +112,8 @@ func (p *pass) ask() error {
 	return nil
 }
 
+func needsStore(check *store.Check) bool { return len(check.Limits)+len(check.Bans) > 0 }
+
 // A crowded request is not refused: it waits, and is judged again.
 var verdictOutcomes = [...]Outcome{store.Admitted: Admitted, store.Crowded: Admitted, store.Limited: Limited, store.Banned: Banned}
 
@@ -141,7 +143,7 @@ func (p *pass) failureMode(r *rule) FailureMode {
 const retrySoon = time.Second
 
 func (p *pass) judgeWithoutStore(a *applied, check *store.Check) {
-	if len(check.Limits)+len(check.Bans) > 0 && p.failureMode(a.rule) == FailDeny {
+	if needsStore(check) && p.failureMode(a.rule) == FailDeny {
 		a.outcome, a.wait = Unavailable, retrySoon
 	}
 	check.Usage, check.Result = check.Usage[:0], store.Result{}

@@ -6,7 +6,10 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
+
+	"github.com/weirlimit/weir/store"
 )
 
 // ErrInvalidRequest is wrapped by the error for a question that cannot be
@@ -149,5 +152,9 @@ func (l *Limiter) Report(ctx context.Context, req Request, status int) error {
 	if l.standing(p.policy, p.request.Addr) != ordinary {
 		return nil
 	}
-	return l.record(ctx, p.pendingFailures(), status)
+	// What a shadow rule would have refused could not have failed.
+	pending := slices.DeleteFunc(p.pendingFailures(), func(f pendingFailure) bool {
+		return f.check.Shadow && slices.Contains(f.statuses, status) && l.look(ctx, []store.Check{f.check})[0] > 0
+	})
+	return l.record(ctx, pending, status)
 }

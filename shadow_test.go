@@ -100,3 +100,20 @@ func TestAddingAShadowRuleChangesNoResponse(t *testing.T) {
 		t.Errorf("only %d requests were refused, so the test shows little", refusals)
 	}
 }
+
+func TestShadowRuleCountsNoFailureThatItWouldHaveRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rule := withBan(login)
+		rule.Shadow = true
+		s := siteWith(t, rule)
+		for range 20 {
+			s.expect(401, "/", fails)
+			must(s.Decide(t.Context(), requestFrom(bob)))
+			equal(t, "error", s.Report(t.Context(), requestFrom(bob), 401), nil)
+			time.Sleep(30 * time.Second)
+		}
+		for _, client := range list(alice, bob) {
+			equal(t, client, must(s.Status(t.Context(), client)).Counters[0].Remaining, 5)
+		}
+	})
+}
