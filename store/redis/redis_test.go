@@ -19,10 +19,7 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	conform(t, redistest.Start(t).URL())
-}
-
-func conform(t *testing.T, url string) {
+	url := redistest.Start(t).URL()
 	var stores atomic.Int32
 	storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store {
 		return open(t, Options{URL: url, Prefix: fmt.Sprint("suite", stores.Add(1)), clock: clock})

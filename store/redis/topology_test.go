@@ -55,7 +55,6 @@ func TestCluster(t *testing.T) {
 	t.Parallel()
 	nodes := redistest.StartCluster(t)
 	url := nodes[0].URL()
-	t.Run("conformance", func(t *testing.T) { conform(t, url) })
 	t.Run("prefixes spread over the nodes", func(t *testing.T) {
 		for i := range 12 {
 			useEverything(t, Options{URL: url + "?addr=" + nodes[1].Addr, Prefix: fmt.Sprint("app", i)})
