@@ -159,7 +159,7 @@ func TestLongestSlidingLogsAgree(t *testing.T) {
 func TestPlainChecksAgreeAtTheEdges(t *testing.T) {
 	d := dice{rand.New(rand.NewPCG(3, 4))}
 	agree(t, 1000, func(step int, last store.Usage) (time.Duration, store.Check) {
-		check := rule("r", []int64{100, 1000}[step/250%2], time.Millisecond)
+		check := rule(fmt.Sprint(step/125), []int64{128, 1000}[step/125%2], time.Millisecond)
 		check.Limits[0].Algorithm, check.Cost = []store.Algorithm{store.Sliding, store.Fixed}[step/750], d.upTo(9)
 		if d.oneIn(4) {
 			return max(0, last.Reset-micros(d.Int64N(2))), check
