@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -50,6 +51,9 @@ func (s nginxSite) command(t *testing.T, addr string, args ...string) *exec.Cmd 
 	dir := stage(t, "nginx", "127.0.0.1:8081", s.weir)
 	conf := strings.NewReplacer("HTTP_LINES", s.http, "SERVER_LINES", s.server, "LISTEN", addr).Replace(nginxConf)
 	conf = strings.NewReplacer("APP", startApplication(t), "DIR", dir).Replace(conf)
+	if os.Geteuid() == 0 {
+		conf = "user daemon;" + conf // never used without a master, but the default may not exist
+	}
 	writeFile(t, dir, "nginx.conf", conf)
 	for name, text := range s.files {
 		writeFile(t, dir, name, text)

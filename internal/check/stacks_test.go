@@ -149,3 +149,18 @@ func TestProxiesAskTheBinary(t *testing.T) {
 		c.get("/"+name).want(403, "Retry-After: 100")
 	})
 }
+
+func TestReloadChangesWhomTheBinaryTrusts(t *testing.T) {
+	t.Parallel()
+	addr, dir := testenv.FreeAddr(t), t.TempDir()
+	rules := "check: {listen: " + addr + ", callers: 127.0.0.1}\ndeny: 192.0.2.1\n"
+	weir := testenv.Start(t, testenv.Weir(t), "serve", "-c", writeFile(t, dir, "weir.yaml", rules)).WaitPort(addr)
+	const hops = "X-Forwarded-For: 192.0.2.1, 10.0.0.1"
+	first, second := clientOf(t, "http://"+addr, "127.0.0.1"), clientOf(t, "http://"+addr, "127.0.0.2")
+	first.get("/v1/forward-auth", hops).want(200)
+
+	writeFile(t, dir, "weir.yaml", strings.Replace(rules, "127.0.0.1}", "127.0.0.2}", 1)+"client: {trusted_proxies: private}\n")
+	weir.WaitOutput("check.callers")
+	first.get("/v1/forward-auth", hops).want(403).wantText("check.callers")
+	second.get("/v1/forward-auth", hops).want(403).wantText("This address is not allowed")
+}
