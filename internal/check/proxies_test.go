@@ -72,9 +72,9 @@ func traefikProxy(t *testing.T, s site) string {
 		"127.0.0.1:8081", s.weir,
 		"127.0.0.1:3000", startApplication(t),
 		`":8000"`, addr+trusted,
+		"providers:", "providers:\n  providersThrottleDuration: 10ms",
 		"[weir@file]", "["+middleware+", old]",
-		"  services:", "  middlewares: {old: {stripPrefix: {prefixes: [/old]}}}\n"+
-			"  services:",
+		"  services:", "  middlewares: {old: {stripPrefix: {prefixes: [/old]}}}\n  services:",
 		"  routers:", "  routers:\n    ready: {rule: Path(`/ready/for/tests`), service: application}")
 	startIn(t, dir, testenv.Program(t, "traefik"), "--configFile=traefik.yml").WaitPort(addr)
 	c := clientOf(t, "http://"+addr, "127.0.0.1")
