@@ -63,8 +63,6 @@ func (h *Handler) ban(r *http.Request) (adminapi.BanResult, error) {
 	result.Ban = describeBan(ban, ban.Until.Add(-length))
 	if _, err := h.banFile(); err != nil {
 		result.Warning = "this ban will not outlive a restart: " + err.Error()
-	} else if h.shared && h.limiter.Store().Stats().Degraded {
-		result.Warning = "the shared store is out of reach, so other instances may not know of this ban"
 	}
 	return result, nil
 }

@@ -36,7 +36,7 @@ func terms(ban store.Ban) uint64 {
 // process last saw it. Where both changed a ban, the one that ends later holds.
 func (s *Store) adopt(inFile []store.Ban) {
 	theirs := ledgerOf(inFile)
-	s.Store.LiftIf(func(mine store.Ban) bool {
+	s.LiftIf(func(mine store.Ban) bool {
 		id := subject(mine)
 		return terms(mine) == s.saved[id] && theirs[id] != s.saved[id]
 	})
