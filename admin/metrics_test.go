@@ -56,15 +56,19 @@ func TestMetrics(t *testing.T) {
 }
 
 // BenchmarkAllow shows what the dashboard and the metrics add to a decision.
+// An idle observer shows how much of that is the making of the event.
 func BenchmarkAllow(b *testing.B) {
 	keys := make([]string, 1<<10)
 	for i := range keys {
 		keys[i] = "user-" + strconv.Itoa(i)
 	}
-	for _, name := range []string{"bare", "observed"} {
+	for _, name := range []string{"bare", "idle-observer", "observed"} {
 		b.Run(name, func(b *testing.B) {
 			limiter := newLimiter(b, weir.Rule{Name: "api", Direct: true, Limit: weir.Rates("1000000/s"), Algorithm: weir.Fixed})
-			if name == "observed" {
+			switch name {
+			case "idle-observer":
+				limiter.Observe(func(*weir.Event) {})
+			case "observed":
 				defer admin.New(limiter, admin.Options{}).Close()
 			}
 			b.ReportAllocs()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -40,9 +41,10 @@ func askAdmin[T any](flags adminFlags, con *console, ask func(*adminapi.Client) 
 	if flags.JSON {
 		return json.NewEncoder(con.stdout).Encode(answer)
 	}
-	table := tabwriter.NewWriter(con.stdout, 0, 0, 2, ' ', 0)
+	out := bufio.NewWriter(con.stdout)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	show(table, answer)
-	return table.Flush()
+	return errors.Join(table.Flush(), out.Flush())
 }
 
 func explainAdminError(err error) error {
