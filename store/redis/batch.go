@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -18,6 +19,8 @@ const (
 	usualSenders = 2
 	// mostSenders is reached only while full batches wait, as on a distant Redis.
 	mostSenders = 8
+	// mostTimeouts bounds the wait for a batch that is late although no call failed.
+	mostTimeouts = 3
 )
 
 // batch is the queries that travel in one script call.
@@ -27,6 +30,7 @@ type batch struct {
 
 	done     chan struct{} // nil if the only caller sends the batch itself
 	watchdog *time.Timer
+	opened   time.Time
 	finished sync.Once
 
 	// Set before done is closed.
@@ -55,6 +59,9 @@ type batcher struct {
 	names *names
 	now   func() int64
 	clock func() time.Time // replaces Redis's, in tests
+
+	// crowded is set while callers come together.
+	crowded atomic.Bool
 
 	mu          sync.Mutex
 	first, last *batch // waiting to be sent
@@ -103,9 +110,9 @@ func (br *batcher) open() *batch {
 		return br.last
 	}
 	b := newBatch()
-	b.done = make(chan struct{})
-	// The margin lets a call's own timeout come first, and its reply be read.
-	b.watchdog = time.AfterFunc(br.link.timeout+br.link.timeout/4, func() { b.finish(nil, 0, context.DeadlineExceeded) })
+	b.done, b.opened = make(chan struct{}), time.Now()
+	// The margin lets a call's own timeout come first.
+	b.watchdog = time.AfterFunc(br.link.timeout+br.link.timeout/4, func() { br.overdue(b) })
 	if br.senders < usualSenders || br.last != nil && br.senders < mostSenders {
 		br.senders++
 		go br.sendWaiting()
@@ -117,6 +124,20 @@ func (br *batcher) open() *batch {
 	}
 	br.last = b
 	return b
+}
+
+// overdue releases the callers of a late batch if Redis is failing. Otherwise
+// this process may only be short of processor time, which must not cost the
+// limits their exactness, so they wait a while longer.
+func (br *batcher) overdue(b *batch) {
+	for timeout := br.link.timeout; !br.link.failing() && time.Since(b.opened) < mostTimeouts*timeout; {
+		select {
+		case <-b.done:
+			return
+		case <-time.After(timeout / 8):
+		}
+	}
+	b.finish(nil, 0, context.DeadlineExceeded)
 }
 
 // handOver ends a caller's turn as a sender.
@@ -133,7 +154,9 @@ func (br *batcher) handOver() {
 // sendWaiting is a sender: it works until no batch waits.
 func (br *batcher) sendWaiting() {
 	for {
-		runtime.Gosched() // callers that are ready to run join the batch first
+		if br.crowded.Load() {
+			runtime.Gosched() // callers that are ready to run join the batch first
+		}
 		b := br.take()
 		if b == nil {
 			return
@@ -155,6 +178,7 @@ func (br *batcher) take() *batch {
 		br.senders--
 		return nil
 	}
+	br.crowded.Store(len(b.draft.nameEnds) > 1 || br.senders > 1)
 	if br.first, b.next = b.next, nil; br.first == nil {
 		br.last = nil
 	}

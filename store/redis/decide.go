@@ -11,8 +11,8 @@ import (
 const (
 	// askAfter is how long a refusal is repeated before one request asks again.
 	askAfter = int64(time.Second / time.Microsecond)
-	// trustFor is how long the others repeat it meanwhile; later they wait.
-	trustFor = askAfter * 3 / 2
+	// watchFor is how long after a refusal its query's keys are kept up to date.
+	watchFor = askAfter * 3 / 2
 )
 
 // Decide implements [store.Store].
@@ -44,9 +44,7 @@ func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 			}
 			continue
 		}
-		if now-k.heard < trustFor {
-			return nil
-		}
+		// Waiting, rather than repeating the refusal, leaves the asker the processor.
 		select {
 		case <-*asking:
 			awaited = k
@@ -161,7 +159,7 @@ func learn(check *store.Check, st state, old *known, heard, redisNow int64, watc
 		k.key = check.Key.String()
 	}
 	if watch {
-		k.watchUntil = heard + trustFor
+		k.watchUntil = heard + watchFor
 	}
 	usedUp := slices.ContainsFunc(check.Usage, func(u store.Usage) bool { return u.Remaining < check.Cost })
 	switch {

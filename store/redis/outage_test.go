@@ -189,3 +189,15 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	server.Signal(syscall.SIGCONT)
 	server.Await(`connected_clients:1\s`, "INFO", "clients")
 }
+
+func TestBusyProcessIsNoOutage(t *testing.T) {
+	t.Parallel()
+	const timeout = 2 * time.Second
+	in := open(t, Options{URL: redistest.Start(t).URL(), Timeout: timeout})
+	// As if the senders got no processor time until after the timeout.
+	in.batcher.mu.Lock()
+	in.batcher.senders = usualSenders
+	in.batcher.mu.Unlock()
+	time.AfterFunc(timeout*3/2, in.batcher.handOver)
+	in.expect(rule("r", 1, time.Hour), shared, store.Admitted)
+}
