@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,7 +20,8 @@ import (
 // asker asks one store about numbered clients.
 type asker struct {
 	*Store
-	query store.Query
+	query  store.Query
+	window time.Duration
 }
 
 func newAsker(t testing.TB, opts Options) *asker {
@@ -32,15 +34,15 @@ func newAsker(t testing.TB, opts Options) *asker {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	return &asker{s, store.Query{Checks: []store.Check{{Cost: 1, Limits: make([]store.Limit, 1), Usage: make([]store.Usage, 1), Forget: time.Hour}}}}
+	return &asker{s, store.Query{Checks: []store.Check{{Cost: 1, Limits: make([]store.Limit, 1), Usage: make([]store.Usage, 1), Forget: time.Hour}}}, time.Hour}
 }
 
-// ask decides for a client under a rule of count an hour, which may ban.
+// ask decides for a client under a rule of count in a.window, which may ban.
 func (a *asker) ask(rule string, client int, count int64, bans ...time.Duration) store.Result {
 	check := &a.query.Checks[0]
 	check.Key.Start(rule)
 	check.Key.AddText(strconv.Itoa(client))
-	check.Limits[0], check.Bans = store.Limit{Count: count, Burst: count, Window: time.Hour}, bans
+	check.Limits[0], check.Bans = store.Limit{Count: count, Burst: count, Window: a.window}, bans
 	_ = a.Decide(context.Background(), &a.query)
 	return check.Result
 }
@@ -60,6 +62,7 @@ func TestAMillionClientsTakeAtMost64BytesEachAndAreReclaimed(t *testing.T) {
 			t.Errorf("an empty store takes %d bytes", empty)
 		}
 		const clients = 1_000_000
+		a.window = sweepInterval * 3 / 2 // each sweep until expiry walks all of them
 		for client := range clients {
 			a.ask("r", client, 10)
 		}
@@ -67,7 +70,7 @@ func TestAMillionClientsTakeAtMost64BytesEachAndAreReclaimed(t *testing.T) {
 		if t.Logf("%.1f bytes a client", each); each > 64 || a.Stats().Counters != clients {
 			t.Errorf("%d clients take %.1f bytes each", a.Stats().Counters, each)
 		}
-		time.Sleep(time.Hour + sweepInterval)
+		time.Sleep(a.window + sweepInterval)
 		synctest.Wait()
 		if left := liveHeap() - before; left > 256<<10 || a.Stats().Bytes != 0 {
 			t.Errorf("%d bytes are left after expiry", left)
@@ -145,19 +148,18 @@ func TestHeapStaysWithinTheBound(t *testing.T) {
 	for name, load := range map[string]func(a *asker, i int){
 		"one request each": func(a *asker, i int) { a.ask("r", i, 10) },
 		"long logs":        func(a *asker, i int) { a.ask("r", i/100, 128) },
-		"bans":             func(a *asker, i int) { a.ask("r", i/2, 1, time.Hour) },
+		"bans":             func(a *asker, i int) { a.ask("r", i/8, 1, time.Hour) }, // about four times what fits
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
+			var micros atomic.Int64
 			before := liveHeap()
-			a := newAsker(t, Options{MaxBytes: bound})
+			a := newAsker(t, Options{MaxBytes: bound, Clock: func() time.Time { return time.UnixMicro(micros.Add(1)) }})
 			for i := range 200_000 {
-				if load(a, i); name == "long logs" {
-					time.Sleep(time.Microsecond)
-				}
+				load(a, i)
 			}
 			used, stats := liveHeap()-before, a.Stats()
 			if used > bound || used < bound/3 || stats.Bytes > bound || stats.Evicted == (store.Evictions{}) {
-				t.Errorf("%s: the heap grew by %d bytes; %+v", name, used, stats)
+				t.Errorf("the heap grew by %d bytes; %+v", used, stats)
 			}
 		})
 	}
