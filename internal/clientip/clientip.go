@@ -39,9 +39,19 @@ func Parse(text string) (netip.Addr, bool) {
 func isSuffix(rest string, bracketed bool) bool {
 	if rest = strings.TrimSpace(rest); bracketed {
 		zone, port, closed := strings.Cut(rest, "]")
-		return closed && (zone == "" || zone[0] == '%') && (port == "" || port[0] == ':')
+		return closed && (zone == "" || zone[0] == '%') && (port == "" || isPort(port))
 	}
-	return rest == "" || rest[0] == '%' || rest[0] == ':'
+	return rest == "" || rest[0] == '%' || isPort(rest)
+}
+
+// isPort is strict, so that a program's key like "192.0.2.1:ann" stays text.
+func isPort(text string) bool {
+	for i := 1; i < len(text); i++ {
+		if text[i] < '0' || text[i] > '9' {
+			return false
+		}
+	}
+	return text[0] == ':' && len(text) <= len(":65535")
 }
 
 // Peer reads an http.Request's RemoteAddr. A Unix socket's peer is loopback,
@@ -85,7 +95,8 @@ func forParameter(element string) string {
 		var pair string
 		element, pair, more = cutLast(element, ';', true)
 		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
-			return strings.Trim(value, `"`)
+			node, _, _ := strings.Cut(strings.Trim(value, `"`), ":_") // an obfuscated port
+			return node
 		}
 	}
 	return ""

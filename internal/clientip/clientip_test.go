@@ -34,6 +34,7 @@ func TestWalk(t *testing.T) {
 		{structured, []string{`for=192.0.2.1, proto=https;For="[2001:db8::1]:4711";by=_a, for=10.0.0.2`}, "2001:db8::1"},
 		{structured, []string{`for="192.0.2.1, for=203.0.113.7`}, "203.0.113.7"},
 		{structured, []string{`for=203.0.113.7;host="a\",for=192.0.2.1;x="`}, "203.0.113.7"},
+		{structured, []string{`for="[2001:db8::1]:_hidden"`}, "2001:db8::1"},
 		{structured, []string{"for=192.0.2.1, for=_hidden"}, "10.0.0.1"},
 	} {
 		if got := walk(t, tt.name, tt.lines...); got != tt.want {
