@@ -128,3 +128,15 @@ func TestConditions(t *testing.T) {
 	s.expect(200, "POST /?wc-api=paypal")
 	s.expect(429, "POST /?wc-api=paypal")
 }
+
+func TestRewrittenPathIsMatchedAsTheRouterSeesIt(t *testing.T) {
+	s := siteWith(t, weir.Rule{Name: "login", Match: list("/login"), Limit: weir.Rates("1/h")})
+	guarded := s.handler
+	s = s.serving(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.URL.Path = strings.TrimPrefix(r.URL.Path, "/en") // and RawPath is left behind
+		guarded.ServeHTTP(w, r)
+	}))
+	s.expect(200, "/en/login")
+	s.expect(429, "/en/login")
+	s.expect(429, "/en/%6cogin")
+}

@@ -40,6 +40,7 @@ type pass struct {
 	oneName    [1]string
 	candidates []int
 	texts      []string
+	unescaped  []byte
 }
 
 // question is what a pass knows of its request.
@@ -104,7 +105,7 @@ func (p *pass) readHTTP(r *http.Request) (viaProxy bool) {
 	p.request.Method, p.request.Host, p.request.Header = r.Method, r.Host, r.Header
 	p.setAddr(addr)
 	// EscapedPath alone would forget how a path was sent if it has an odd byte.
-	if p.path, p.query = r.URL.RawPath, r.URL.RawQuery; p.path == "" {
+	if p.path, p.query = r.URL.RawPath, r.URL.RawQuery; p.path == "" || !p.spells(p.path, r.URL.Path) {
 		p.path = r.URL.EscapedPath()
 	}
 	if p.path == "" {
@@ -112,6 +113,16 @@ func (p *pass) readHTTP(r *http.Request) (viaProxy bool) {
 	}
 	p.readTarget()
 	return viaProxy
+}
+
+// spells reports whether raw is an encoding of path. Middleware that rewrites
+// URL.Path may leave RawPath behind, and routers then ignore that.
+func (p *pass) spells(raw, path string) bool {
+	if len(raw) > maxPooledText {
+		return string(route.AppendUnescaped(nil, raw)) == path
+	}
+	p.unescaped = route.AppendUnescaped(p.unescaped[:0], raw)
+	return string(p.unescaped) == path
 }
 
 func (p *pass) setAddr(addr netip.Addr) {
