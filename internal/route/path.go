@@ -71,8 +71,11 @@ func (t *Target) Reset(method, altMethod, host, path string) {
 func (t *Target) Host() string {
 	if !t.hostRead {
 		host := strings.TrimSpace(t.host)
-		if colon := strings.LastIndexByte(host, ':'); colon > strings.LastIndexByte(host, ']') {
-			host = host[:colon]
+		// The port starts at the first colon, as it does for nginx.
+		if !strings.HasPrefix(host, "[") {
+			host, _, _ = strings.Cut(host, ":")
+		} else if end := strings.IndexByte(host, ']'); end >= 0 {
+			host = host[:end+1]
 		}
 		t.host, t.hostRead = t.fold(strings.TrimRight(host, ".")), true
 	}

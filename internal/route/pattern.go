@@ -54,8 +54,8 @@ func (p *Pattern) parse(text string) error {
 	switch {
 	case strings.HasSuffix(front, ":"):
 		return errors.New("has a scheme; write it like example.com/login or /login")
-	case slices.Contains(methods, front):
-		return fmt.Errorf("needs a space after its method; write %s /%.80s", front, path)
+	case slices.Contains(methods, strings.ToUpper(front)) && p.method == "":
+		return fmt.Errorf("needs a space after its method; write %s /%.80s", strings.ToUpper(front), path)
 	case front != "" && !hostPattern.MatchString(front):
 		return errors.New("has no valid host before its first slash; write it like /login or example.com/login, with any international name in its xn-- form")
 	case front != "":

@@ -58,9 +58,9 @@ func TestMatch(t *testing.T) {
 		"/wp-login.php":     {[]string{"/wp-login.php/a/b"}, []string{"/wp-login.phps"}},
 		"/搜索/Café":          {[]string{"/%E6%90%9C%E7%B4%A2/CAF%C3%89"}, []string{"/搜索/cafe"}},
 		"/100%":             {[]string{"/100%", "/100%25"}, []string{"/100"}},
-		"Shop.example:80/a": {[]string{"shop.example/a", "SHOP.example.:8443/a"}, []string{"/a", "myshop.example/a"}},
+		"Shop.example:80/a": {[]string{"shop.example/a", "SHOP.example.:8443/a", "shop.example:80:80/a", "shop.example:80]/a"}, []string{"/a", "myshop.example/a"}},
 		"*.example/**":      {[]string{"a.b.example/x"}, []string{"example/x"}},
-		"[::1]/a":           {[]string{"[::1]:80/a", "[::1]/a"}, []string{"[::2]/a"}},
+		"[::1]/a":           {[]string{"[::1]:80/a", "[::1]/a", "[::1]:80:]/a"}, []string{"[::2]/a"}},
 	} {
 		for _, text := range slices.Concat(tt.yes, tt.no) {
 			if got := matches(t, patterns(t, pattern), target(text)); got != slices.Contains(tt.yes, text) {
@@ -107,7 +107,7 @@ func TestPathTooCostlyToReadMatchesEverything(t *testing.T) {
 
 func TestBadPatterns(t *testing.T) {
 	for text, mend := range map[string]string{
-		"login": "no path", "GTE /a": "HTTP method", "GET,POST /a": "HTTP method", "GET/a": "GET /a", "https://a.example/": "scheme",
+		"login": "no path", "GTE /a": "HTTP method", "GET,POST /a": "HTTP method", "GET/a": "GET /a", "post/a": "POST /a", "https://a.example/": "scheme",
 		"/?s=*": "when", "/a/**/b": "last", "/{path...}": "/**", "/{id}.json": "*", "/users/:id": "{id}", "/a/../b": "dot segment",
 		"/{a}/{a}": "twice", "/a, /b": "list", "a b/": "HTTP method", "例.example/": "xn--", strings.Repeat("/a", 33): "32 segments",
 	} {
