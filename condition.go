@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/weirlimit/weir/internal/httpfield"
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/route"
 )
@@ -58,6 +59,12 @@ func (p *pass) meets(conditions []condition, exempts bool) bool {
 		}
 		for _, field := range c.fields {
 			values, fitting := p.sent(field.part), 0
+			// A name that only PHP reads as this one can meet a condition, and
+			// spoil an exemption, but not earn one.
+			if field.part.source == fromQuery && (!exempts || len(values) > 0) {
+				p.texts = httpfield.QueryAliases(values, p.query, field.part.name)
+				values = p.texts
+			}
 			for _, value := range values {
 				if field.text.Match(value) {
 					fitting++

@@ -4,6 +4,7 @@
 package httpfield
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/weirlimit/weir/internal/route"
@@ -18,6 +19,34 @@ func Query(values []string, query, name string) []string {
 		}
 	}
 	return values
+}
+
+// QueryAliases appends the decoded values of the parameters that are not called
+// name, but that PHP reads as name: " s", "s[]", or "a.b" for "a_b".
+func QueryAliases(values []string, query, name string) []string {
+	for pair := range strings.SplitSeq(query, "&") {
+		if key, value, _ := strings.Cut(pair, "="); isAlias(key, name) {
+			values = append(values, unescape(value))
+		}
+	}
+	return values
+}
+
+func isAlias(key, name string) bool {
+	if len(key) < len(name) || !strings.ContainsAny(key, "%+ .[") {
+		return false
+	}
+	var room [128]byte
+	text, _, _ := bytes.Cut(bytes.TrimLeft(route.AppendUnescaped(room[:0], key), " +"), []byte{0})
+	if base, index, _ := bytes.Cut(text, []byte("[")); bytes.IndexByte(index, ']') >= 0 {
+		text = base
+	}
+	for i, c := range text {
+		if c == ' ' || c == '+' || c == '.' || c == '[' {
+			text[i] = '_'
+		}
+	}
+	return string(text) == name && unescape(key) != name
 }
 
 func unescape(text string) string {
