@@ -88,6 +88,9 @@ func parseKeyPart(text string) (part keyPart, problem string) {
 		return keyPart{source: from}, ""
 	}
 	if from, ok := namedSources[kind]; ok {
+		if strings.Contains(name, ",") {
+			return part, "looks like several parts; write them as a list, like [ip, value:user]"
+		}
 		return newNamedPart(from, strings.TrimSpace(name))
 	}
 	return part, "is not a part of a key; write ip, path, method, host, global, header:NAME, cookie:NAME, query:NAME, param:NAME or value:NAME, and several as a list"

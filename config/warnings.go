@@ -22,6 +22,24 @@ func (f *File) Warnings() []*Error {
 				"a client can invent a new %s for every request, and %q would never refuse it; add a rule with key: ip that covers the same requests",
 				rule.Key[part], rule.Name))
 		}
+		path := fmt.Sprintf("rules[%d].", i)
+		warnings = append(warnings, f.missingSlashes(path+"match", rule.Match)...)
+		warnings = append(warnings, f.missingSlashes(path+"except", rule.Except)...)
+		warnings = append(warnings, f.missingSlashes(path+"count.match", rule.Count.Match)...)
+	}
+	return warnings
+}
+
+// missingSlashes points out patterns like "api/login", whose first segment is read as a host.
+func (f *File) missingSlashes(field string, patterns []string) []*Error {
+	var warnings []*Error
+	for i, pattern := range patterns {
+		front, path, _ := strings.Cut(pattern, "/")
+		host := front[strings.LastIndexAny(front, " \t")+1:]
+		if host != "" && !strings.ContainsAny(host, ".:*") && !isLoopback(host) {
+			warnings = append(warnings, f.Errorf(fmt.Sprintf("%s[%d]", field, i),
+				"this matches only requests to the host %.60q; if that is part of the path, write /%.60[1]s/%.80s, and if not, end the host with a dot", host, path))
+		}
 	}
 	return warnings
 }
