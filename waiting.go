@@ -35,6 +35,7 @@ func (a applied) reserves() bool { return len(a.rule.Count.Status) > 0 && len(a.
 type stop struct {
 	gate.Claim
 	applied  *applied
+	index    int // of applied, and of its check
 	hold     **gate.Hold
 	wait     time.Duration
 	deadline time.Time // set when the request first waits there
@@ -92,11 +93,11 @@ func (p *pass) stops() []stop {
 				kind = preflightReserveGate
 			}
 			claim := gate.Claim{ID: gateID(kind, check), Weight: check.Cost, Capacity: a.limits.maxCost, Learned: true, Queue: reserveQueue, Ticket: ticket}
-			stops = append(stops, stop{Claim: claim, applied: a, hold: &a.reserve, wait: reserveWait, overflow: Limited})
+			stops = append(stops, stop{Claim: claim, applied: a, index: i, hold: &a.reserve, wait: reserveWait, overflow: Limited})
 		}
 		if c := a.rule.Concurrency; c.Max > 0 {
 			claim := gate.Claim{ID: gateID(slotGate, check), Weight: 1, Capacity: int64(c.Max), Queue: c.Queue, Ticket: ticket}
-			stops = append(stops, stop{Claim: claim, applied: a, hold: &a.slot, wait: c.Wait, overflow: Busy})
+			stops = append(stops, stop{Claim: claim, applied: a, index: i, hold: &a.slot, wait: c.Wait, overflow: Busy})
 		}
 	}
 	// All requests take gates in one order, so none waits for another in a circle.
@@ -117,7 +118,13 @@ func (p *pass) waitAt(s *stop) bool {
 	if s.deadline.IsZero() {
 		s.deadline = arrived.Add(s.wait)
 	}
-	*s.hold = p.limiter.gates.Acquire(p.ctx, s.Claim, s.deadline)
+	// The store has been asked, and may know of more allowance than the gate
+	// last learned: failures expire, and plans change.
+	claim := s.Claim
+	if left := p.remaining(s.index); claim.Learned && left != Unlimited {
+		claim.Capacity, claim.Learned = int64(left), false
+	}
+	*s.hold = p.limiter.gates.Acquire(p.ctx, claim, s.deadline)
 	p.queued += time.Since(arrived)
 	if *s.hold == nil {
 		s.applied.outcome, s.applied.wait = s.overflow, retrySoon

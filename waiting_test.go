@@ -206,3 +206,18 @@ func TestRefusedClientsTakeNoPlaceInTheQueue(t *testing.T) {
 		s.from(bob).expect(200, "/")
 	})
 }
+
+func TestAllowanceThatReturnsIsUsedWhileASlowRequestRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quick := siteWith(t, login)
+		quick.expectTimes(4, 401, "/", fails)
+		time.Sleep(5*time.Minute - time.Second)
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		wg.Go(func() { quick.serving(quick.Handler(&slowApp{takes: time.Minute})).send("/") })
+		time.Sleep(2 * time.Second)
+		start := time.Now()
+		quick.expect(200, "/")
+		equal(t, "the wait", time.Since(start), 0)
+	})
+}
