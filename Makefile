@@ -5,7 +5,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/.*' -not -path
 # in-modules runs a command in every module, and fails if it failed in any.
 in-modules = @status=0; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || status=1; done; exit $$status
 
-.PHONY: build test lint dist verify-dist programs linter download
+.PHONY: build test lint bench stress dist verify-dist programs linter download
 
 build:
 	go build -o bin/ ./cmd/weir
@@ -16,6 +16,20 @@ test: programs
 lint: linter
 	$(call in-modules,go vet ./...)
 	$(call in-modules,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)
+
+# BENCH picks races or contestants, as in BENCH=Redis or BENCH=Gateway/refusing.
+BENCH := .
+ROUNDS := 5
+
+bench:
+	@scripts/programs.sh redis-server nginx bench
+	cd bench && go test -c -o ../bin/bench .
+	cd bench && for round in $$(seq $(ROUNDS)); do \
+		../bin/bench -test.run '^$$' -test.bench '$(BENCH)' -test.benchtime 1x || echo FAIL; \
+	done | tee /dev/stderr | go run ./report
+
+stress:
+	cd bench && go test -tags stress -count 1 -timeout 20m -v ./stress
 
 dist:
 	@scripts/programs.sh dist

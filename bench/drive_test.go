@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/admin"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -24,15 +25,20 @@ var measureFor = flag.Duration("for", 2*time.Second, "how long to measure each c
 // allowFunc is one library's decision.
 type allowFunc func(ctx context.Context, key string) (allowed bool, err error)
 
+const withDashboard, bare = true, false
+
 // openWeir returns Allow under one rule. A nil store means memory.
-func openWeir(b *testing.B, shared store.Store, rate weir.Rate) (*weir.Limiter, allowFunc) {
+func openWeir(b *testing.B, shared store.Store, rate weir.Rate, dashboard bool) allowFunc {
 	rules := []weir.Rule{{Name: "api", Direct: true, Limit: []weir.Rate{rate}}}
 	lim, err := weir.New(weir.Config{Store: shared, Rules: rules, OnFailure: weir.FailDeny, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = lim.Close() })
-	return lim, func(ctx context.Context, key string) (bool, error) {
+	if dashboard {
+		b.Cleanup(admin.New(lim, admin.Options{}).Close)
+	}
+	return func(ctx context.Context, key string) (bool, error) {
 		d, err := lim.Allow(ctx, "api", key)
 		if d.Degraded {
 			err = store.ErrUnavailable

@@ -61,18 +61,14 @@ var memoryLibraries = []struct {
 	name string
 	open func(*testing.B, weir.Rate) allowFunc
 }{
-	{"weir", weirInMemory},
+	{"weir", func(b *testing.B, rate weir.Rate) allowFunc { return openWeir(b, nil, rate, withDashboard) }},
+	{"weir,no-dashboard", func(b *testing.B, rate weir.Rate) allowFunc { return openWeir(b, nil, rate, bare) }},
 	{"x-time-rate,sync.Map", rateInSyncMap},
 	{"x-time-rate,RWMutex", rateInLockedMap},
 	{"go-limiter", goLimiter},
 	{"ulule", ululeInMemory},
 	{"httprate", httprateInMemory},
 	{"throttled", throttledInMemory},
-}
-
-func weirInMemory(b *testing.B, rate weir.Rate) allowFunc {
-	_, allow := openWeir(b, nil, rate)
-	return allow
 }
 
 func newBucket(rate weir.Rate) *xrate.Limiter {

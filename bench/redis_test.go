@@ -2,20 +2,14 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"regexp"
 	"strconv"
-	"sync"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/go-redis/redis_rate/v10"
 	goredis "github.com/redis/go-redis/v9"
-	"github.com/ulule/limiter/v3"
 	ululeredis "github.com/ulule/limiter/v3/drivers/store/redis"
 
 	"github.com/weirlimit/weir"
@@ -23,57 +17,58 @@ import (
 	"github.com/weirlimit/weir/store/redis"
 )
 
-// BenchmarkRedis has each library decide for 10,000 keys in turn, on an empty
-// Redis of its own. Besides decisions a second it reports the share admitted
-// and the CPU time that a decision cost this process and Redis.
-//
-//	go test -run '^$' -bench 'Redis$' -benchtime 3s
+// BenchmarkRedis has each library admit 10,000 keys in turn, on a Redis of its own.
 func BenchmarkRedis(b *testing.B) {
+	const keys = 10_000
 	for _, callers := range []int{64, 1} {
 		for _, rate := range weir.Rates("100/s", "1000000/h") {
 			for _, library := range redisLibraries {
-				name := fmt.Sprintf("callers=%d/limit=%dper%v/lib=%s", callers, rate.Count, rate.Window, library.name)
-				b.Run(name, func(b *testing.B) { loadRedis(b, library.open, rate, callers, 10_000) })
+				b.Run(fmt.Sprintf("callers=%d,limit=%s/%s", callers, rateName(rate), library.name), func(b *testing.B) {
+					server := redistest.Start(b)
+					wantLimiting(b, func(rate weir.Rate) allowFunc { return library.open(b, server.Addr, rate, 1) })
+					allow := library.open(b, server.Addr, rate, callers)
+					warm(b, allow, callers, 4*callers) // opens connections and loads scripts
+					bytesBefore, secondsBefore := info(server, "used_memory"), info(server, "used_cpu_sys|used_cpu_user")
+					told := drive(b, allow, callers, keys)
+					told.wantAllAdmitted(b)
+					b.ReportMetric((info(server, "used_cpu_sys|used_cpu_user")-secondsBefore)*1e6/float64(told.asked), "redis-µs")
+					if held := info(server, "db0:keys"); callers == 1 && rate.Window == time.Hour && held >= keys {
+						b.ReportMetric((info(server, "used_memory")-bytesBefore)/held, "bytes/client")
+					}
+				})
 			}
 		}
 	}
-}
-
-// BenchmarkRedisFlood has one client go on asking, far beyond its limit.
-func BenchmarkRedisFlood(b *testing.B) {
 	for _, library := range redisLibraries {
-		b.Run("lib="+library.name, func(b *testing.B) { loadRedis(b, library.open, weir.Rate{Count: 10, Window: time.Hour}, 64, 1) })
+		b.Run("flood/"+library.name, func(b *testing.B) {
+			allow := library.open(b, redistest.Start(b).Addr, weir.Rate{Count: 10, Window: time.Hour}, 64)
+			if told := drive(b, allow, 64, 1); told.admitted != 10 {
+				b.Errorf("%d were admitted under 10/h", told.admitted)
+			}
+		})
 	}
 }
 
-type (
-	allowOnRedis func(ctx context.Context, key string) (allowed bool, err error)
-	openOnRedis  func(b *testing.B, addr string, rate weir.Rate, callers int) allowOnRedis
-)
+// info adds up the fields of INFO whose names match.
+func info(server *redistest.Server, names string) (total float64) {
+	for _, match := range regexp.MustCompile(`(?m)^(?:`+names+`)[:=]([\d.]+)`).FindAllStringSubmatch(server.Do("INFO")[0], -1) {
+		value, _ := strconv.ParseFloat(match[1], 64)
+		total += value
+	}
+	return total
+}
 
 var redisLibraries = []struct {
 	name string
-	open openOnRedis
+	open func(b *testing.B, addr string, rate weir.Rate, callers int) allowFunc
 }{{"weir", weirOnRedis}, {"ulule", ululeOnRedis}, {"redis_rate", redisRateOnRedis}}
 
-func weirOnRedis(b *testing.B, addr string, rate weir.Rate, _ int) allowOnRedis {
+func weirOnRedis(b *testing.B, addr string, rate weir.Rate, _ int) allowFunc {
 	shared, err := redis.New(redis.Options{URL: "redis://" + addr})
 	if err != nil {
 		b.Fatal(err)
 	}
-	rules := []weir.Rule{{Name: "api", Direct: true, Limit: []weir.Rate{rate}}}
-	lim, err := weir.New(weir.Config{Store: shared, Rules: rules, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.Cleanup(func() { _ = lim.Close() })
-	return func(ctx context.Context, key string) (bool, error) {
-		d, err := lim.Allow(ctx, "api", key)
-		if d.Degraded {
-			return false, errors.New("a decision was made without Redis")
-		}
-		return d.Allowed, err
-	}
+	return openWeir(b, shared, rate, withDashboard)
 }
 
 // peerClient has an open connection for every caller, so none waits for the pool.
@@ -83,83 +78,19 @@ func peerClient(b *testing.B, addr string, callers int) *goredis.Client {
 	return client
 }
 
-func ululeOnRedis(b *testing.B, addr string, rate weir.Rate, callers int) allowOnRedis {
+func ululeOnRedis(b *testing.B, addr string, rate weir.Rate, callers int) allowFunc {
 	shared, err := ululeredis.NewStore(peerClient(b, addr, callers))
 	if err != nil {
 		b.Fatal(err)
 	}
-	lim := limiter.New(shared, limiter.Rate{Limit: int64(rate.Count), Period: rate.Window})
-	return func(ctx context.Context, key string) (bool, error) {
-		state, err := lim.Get(ctx, key)
-		return !state.Reached, err
-	}
+	return ululeOn(shared, rate)
 }
 
-func redisRateOnRedis(b *testing.B, addr string, rate weir.Rate, callers int) allowOnRedis {
+func redisRateOnRedis(b *testing.B, addr string, rate weir.Rate, callers int) allowFunc {
 	lim := redis_rate.NewLimiter(peerClient(b, addr, callers))
 	limit := redis_rate.Limit{Rate: rate.Count, Burst: rate.Count, Period: rate.Window}
 	return func(ctx context.Context, key string) (bool, error) {
 		result, err := lim.Allow(ctx, key, limit)
 		return err == nil && result.Allowed > 0, err
 	}
-}
-
-func loadRedis(b *testing.B, open openOnRedis, rate weir.Rate, callers, keyCount int) {
-	server := redistest.Start(b)
-	allow, ctx := open(b, server.Addr, rate, callers), b.Context()
-	keys := make([]string, keyCount)
-	for i := range keys {
-		keys[i] = "client-" + strconv.Itoa(i)
-	}
-	var admitted atomic.Int64
-	// Each caller takes every callers'th decision, so that they share no counter.
-	run := func(decisions int) {
-		var wg sync.WaitGroup
-		for caller := range callers {
-			wg.Go(func() {
-				var own int64
-				for i := caller; i < decisions; i += callers {
-					if allowed, err := allow(ctx, keys[i%len(keys)]); err != nil {
-						b.Error(err)
-						return
-					} else if allowed {
-						own++
-					}
-				}
-				admitted.Add(own)
-			})
-		}
-		wg.Wait()
-	}
-	run(4 * callers) // opens connections and loads scripts
-	admitted.Store(0)
-
-	ownBefore, redisBefore, callsBefore := ownCPU(b), redisCPU(server), server.ScriptCalls()
-	b.ResetTimer()
-	run(b.N)
-	b.StopTimer()
-	n := float64(b.N)
-	b.ReportMetric(n/b.Elapsed().Seconds(), "decisions/s")
-	b.ReportMetric(float64(admitted.Load())/n, "admitted/op")
-	b.ReportMetric(float64(ownCPU(b)-ownBefore)/n, "client-cpu-ns/op")
-	b.ReportMetric(float64(redisCPU(server)-redisBefore)/n, "redis-cpu-ns/op")
-	b.ReportMetric(float64(server.ScriptCalls()-callsBefore)/n, "script-calls/op")
-}
-
-func ownCPU(b *testing.B) time.Duration {
-	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-		b.Fatal(err)
-	}
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-var usedCPU = regexp.MustCompile(`used_cpu_(?:sys|user):([\d.]+)`)
-
-func redisCPU(server *redistest.Server) (total time.Duration) {
-	for _, match := range usedCPU.FindAllStringSubmatch(server.Do("INFO", "cpu")[0], -1) {
-		part, _ := time.ParseDuration(match[1] + "s")
-		total += part
-	}
-	return total
 }

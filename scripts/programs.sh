@@ -17,12 +17,16 @@ caddy         test       caddy                 caddy                     caddy  
 chromium      test       chromium              chromium                  -        -
 traefik       test       -                     -                         traefik  traefik
 goaccess      bench      goaccess              goaccess                  goaccess -
+wrk           bench      wrk                   -                         wrk      -
+haproxy       bench      haproxy               haproxy                   haproxy  -
+/usr/share/lua/5.1/nginx/redis.lua bench libnginx-mod-http-lua,lua-nginx-redis - - -
 dpkg-deb      dist       dpkg                  dpkg                      dpkg     -
 zip           dist       zip                   zip                       zip      -
 javax2jakarta test       tomcat-jakartaee-migration,libspring-web-servlet-java,libtomcat10-embed-java,libjakarta-annotation-api-java - - -
 '
 
 have() {
+	case $1 in /*) [ -e "$1" ] && return ;; esac
 	command -v "$1" >/dev/null && return
 	for path in .tools/*/bin/"$1" /usr/sbin/"$1" /usr/sbin/"$1"[0-9]*; do
 		[ -x "$path" ] && return

@@ -3,9 +3,11 @@ check: {listen: "{{.Check}}"}
 {{- else -}}
 gateway: {listen: "{{.Listen}}", upstream: "http://{{.App}}"}
 {{- end}}
+admin: {listen: "{{.Admin}}"}
 {{if .RedisPort -}}
 store: {redis: "redis://127.0.0.1:{{.RedisPort}}", on_failure: deny}
 {{- else -}}
+store: {state_file: bans.json}
 {{- end}}
 client: {trusted_proxies: loopback}
 rules:
