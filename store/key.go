@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"hash/maphash"
 	"net/netip"
 	"slices"
 )
@@ -67,9 +66,6 @@ func (k Key) Clone() Key {
 
 // Fingerprint returns a digest of the rule and the parts, for use in one process.
 func (k *Key) Fingerprint() Fingerprint { return k.fingerprint }
-
-// Hash returns a fast digest of the rule and the parts, for use in one process.
-func (k *Key) Hash(seed maphash.Seed) uint64 { return maphash.Bytes(seed, k.encoded) }
 
 // String names k within its rule, the same in every process and release.
 // A key that is only a network reads "203.0.113.7" or "2001:db8::/64"; any

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"hash/maphash"
 	"net/netip"
 	"slices"
 
@@ -27,7 +26,6 @@ type world struct {
 	tallies  map[string]*tally
 	timeline *timeline
 	flights  flights
-	seed     maphash.Seed
 
 	totals  Totals
 	denied  int
@@ -46,7 +44,7 @@ type caller struct {
 }
 
 func newWorld(kind worldKind, s store.Store, tallies map[string]*tally, line *timeline) *world {
-	w := &world{kind: kind, store: s, tallies: tallies, timeline: line, seed: maphash.MakeSeed(), refused: map[netip.Prefix]bool{}}
+	w := &world{kind: kind, store: s, tallies: tallies, timeline: line, refused: map[netip.Prefix]bool{}}
 	w.flights = flights{world: w, gates: map[uint64]*gate{}}
 	return w
 }
@@ -78,7 +76,7 @@ func (w *world) see(event *weir.Event) {
 	var claims, shadowClaims []claim
 	for i := range event.Verdicts {
 		verdict := &event.Verdicts[i]
-		t, key := w.tallies[verdict.Rule], verdict.Key.Hash(w.seed)
+		t, key := w.tallies[verdict.Rule], verdict.Key.Fingerprint().High
 		failure := verdict.Counted && slices.Contains(t.rule.Count.Status, int(e.Status))
 		if verdict.NewBan && !verdict.Shadow {
 			w.totals.Bans++

@@ -2,7 +2,6 @@ package redis
 
 import (
 	"cmp"
-	"hash/maphash"
 	"maps"
 	"math/bits"
 	"slices"
@@ -13,9 +12,6 @@ import (
 	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/store"
 )
-
-// fingerprint is a seeded 128-bit hash of a key.
-type fingerprint [2]uint64
 
 // rank orders what is known by how late it is given up.
 type rank uint8
@@ -31,7 +27,7 @@ const (
 // Times are this process's.
 type known struct {
 	state
-	id        fingerprint
+	id        store.Fingerprint
 	rule, key string
 	rank      rank
 
@@ -65,7 +61,6 @@ func (k *known) bytes() int {
 // Losing an entry costs one more call to Redis.
 type knownKeys struct {
 	shards []knownShard // a power of two of them
-	seeds  [2]maphash.Seed
 	count  atomic.Int64
 	// lifts rises with every lift, so that an answer from before it is not kept.
 	lifts atomic.Uint64
@@ -76,7 +71,7 @@ type knownShard struct {
 	latest atomic.Pointer[known]
 
 	mu            sync.Mutex
-	keys          map[fingerprint]*known
+	keys          map[store.Fingerprint]*known
 	peak          int // the most that keys has held: a Go map does not shrink
 	bytes, budget int
 	_             [64]byte // keeps neighbours' locks on different cache lines
@@ -85,19 +80,15 @@ type knownShard struct {
 func newKnownKeys(maxBytes int64) *knownKeys {
 	const leastShardBytes, mostShards = 64 << 10, 256
 	shards := min(mostShards, 1<<bits.Len64(uint64(maxBytes/leastShardBytes/2)))
-	c := &knownKeys{shards: make([]knownShard, shards), seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}}
+	c := &knownKeys{shards: make([]knownShard, shards)}
 	for i := range c.shards {
 		c.shards[i].budget = int(min(maxBytes/int64(shards), 1<<30))
 	}
 	return c
 }
 
-func (c *knownKeys) fingerprint(key *store.Key) fingerprint {
-	return fingerprint{key.Hash(c.seeds[0]), key.Hash(c.seeds[1])}
-}
-
-func (c *knownKeys) shard(id fingerprint) *knownShard {
-	return &c.shards[id[0]&uint64(len(c.shards)-1)]
+func (c *knownKeys) shard(id store.Fingerprint) *knownShard {
+	return &c.shards[id.High&uint64(len(c.shards)-1)]
 }
 
 // lookUp appends what is known of each of q's keys, or nil.
@@ -105,7 +96,7 @@ func (c *knownKeys) lookUp(dst []*known, q *store.Query) []*known {
 	for i := range q.Checks {
 		var k *known
 		if c.count.Load() > 0 {
-			id := c.fingerprint(&q.Checks[i].Key)
+			id := q.Checks[i].Key.Fingerprint()
 			k = c.shard(id).find(id)
 		}
 		dst = append(dst, k)
@@ -113,7 +104,7 @@ func (c *knownKeys) lookUp(dst []*known, q *store.Query) []*known {
 	return dst
 }
 
-func (sh *knownShard) find(id fingerprint) *known {
+func (sh *knownShard) find(id store.Fingerprint) *known {
 	if k := sh.latest.Load(); k != nil && k.id == id {
 		return k
 	}
@@ -130,7 +121,7 @@ func (k *known) newerThan(other *known) bool {
 // replace records k in place of before; either may be nil. It does nothing if
 // a newer answer came meanwhile, or a lift since lifts was read.
 func (c *knownKeys) replace(key *store.Key, before, k *known, lifts uint64) {
-	id := c.fingerprint(key)
+	id := key.Fingerprint()
 	c.change(c.shard(id), func(sh *knownShard) {
 		old := sh.keys[id]
 		if c.lifts.Load() != lifts || old != nil && old != before && old.newerThan(k) {
@@ -140,7 +131,7 @@ func (c *knownKeys) replace(key *store.Key, before, k *known, lifts uint64) {
 			return
 		}
 		if sh.keys == nil {
-			sh.keys = map[fingerprint]*known{}
+			sh.keys = map[store.Fingerprint]*known{}
 		}
 		k.id, sh.keys[id], sh.bytes = id, k, sh.bytes+k.bytes()
 		if k.wasRefused() {
@@ -161,7 +152,7 @@ func (sh *knownShard) makeRoom(now int64) {
 	}
 }
 
-func (sh *knownShard) delete(id fingerprint) {
+func (sh *knownShard) delete(id store.Fingerprint) {
 	if k := sh.keys[id]; k != nil {
 		sh.bytes -= k.bytes()
 		delete(sh.keys, id)
@@ -202,7 +193,7 @@ func (c *knownKeys) sweep(now int64) {
 // forget drops a key that was reset.
 func (c *knownKeys) forget(key *store.Key) {
 	c.lifts.Add(1)
-	id := c.fingerprint(key)
+	id := key.Fingerprint()
 	c.change(c.shard(id), func(sh *knownShard) { sh.delete(id) })
 }
 
