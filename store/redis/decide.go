@@ -17,8 +17,9 @@ const (
 
 // Decide implements [store.Store].
 //
-// In a refusal that is repeated without asking Redis, a key that Redis has
-// neither refused nor been asked about along with it is reported as unused.
+// A refusal is repeated from memory, and put to Redis once a second. A query
+// with a key of which nothing is known, and whose wait may be longer, takes the
+// next second's call early. If that is taken, such a key is reported as unused.
 func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 	var room [4]*known
 	var awaited *known
@@ -34,7 +35,7 @@ func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 		if k == nil {
 			return s.askRedis(ctx, q, keys)
 		}
-		if now-k.heard < askAfter || awaited != nil && k != awaited {
+		if !mayAskAgain(q, keys, k, now) || awaited != nil && k != awaited {
 			return nil
 		}
 		asking := k.asking.Load()
@@ -55,6 +56,16 @@ func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 			return s.decideInOutage(q, keys)
 		}
 	}
+}
+
+// mayAskAgain reports whether q, which refuser refuses, is to go to Redis all the same.
+func mayAskAgain(q *store.Query, keys []*known, refuser *known, now int64) bool {
+	for i, k := range keys {
+		if (k == nil || k.keepUntil <= now) && !q.Checks[i].Shadow {
+			return refuser.due-askAfter <= now
+		}
+	}
+	return refuser.due <= now
 }
 
 // answerFromKnown fills in q from what is known, and returns the most recently
@@ -152,11 +163,14 @@ func refuses(check *store.Check) bool { return !check.Shadow && check.Result.Ver
 // learn returns what to keep of a key whose check was sent at heard and
 // answered at redisNow. watch says that its query involved a refused key.
 func learn(check *store.Check, st state, old *known, heard, redisNow int64, watch bool) *known {
-	k := &known{state: st, rule: check.Key.Rule(), heard: heard, skew: redisNow - heard}
+	k := &known{state: st, rule: check.Key.Rule(), heard: heard, due: heard + askAfter, skew: redisNow - heard}
 	if old != nil {
 		k.key, k.watchUntil = old.key, old.watchUntil
 	} else {
 		k.key = check.Key.String()
+	}
+	if old.wasRefused() && refuses(check) {
+		k.due += min(max(0, old.due-heard), askAfter)
 	}
 	if watch {
 		k.watchUntil = heard + watchFor

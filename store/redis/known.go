@@ -32,6 +32,9 @@ type known struct {
 	rank      rank
 
 	heard int64 // when the question was sent
+	// due is when a refusal is next put to Redis: askAfter after heard, or up to
+	// twice that if the question came early, so that they average one a second.
+	due int64
 	// skew added to this process's time gives Redis's, or slightly later, so
 	// that a refusal here never outlasts Redis's.
 	skew int64

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -32,22 +33,33 @@ func TestFloodCostsOneCallASecond(t *testing.T) {
 		},
 		"banned and limited": func(int) []store.Check { return []store.Check{limiting, banning} },
 	}
+	var requests atomic.Int64
+	fresh := func() int { return int(requests.Add(1)) }
 	for name, checks := range floods {
 		in := open(t, Options{URL: server.URL(), Prefix: name, clock: clock.Now})
 		in.decide(checks(0)...)
 		in.decide(checks(0)...)
+		// A flood of new keys takes each call a second early, so it opens with two.
+		opening := server.ScriptCalls()
+		in.decide(checks(-1)...)
+		early := server.ScriptCalls() - opening
+		equal(t, name+": takes a call early", early == 1, strings.Contains(name, "new keys"))
 		// The longer pauses make the others wait for the one that asks.
 		for i, pause := range []time.Duration{999 * time.Millisecond, time.Millisecond, time.Second, 5 * time.Second, time.Minute} {
 			clock.Advance(pause)
 			before := server.ScriptCalls()
 			var admitted atomic.Int64
-			together(64, 2000, func(i int) {
-				if q := in.decide(checks(i)...); q.Checks[len(q.Checks)-1].Result.Verdict == store.Admitted {
+			together(64, 2000, func(int) {
+				if q := in.decide(checks(fresh())...); q.Checks[len(q.Checks)-1].Result.Verdict == store.Admitted {
 					admitted.Add(1)
 				}
 			})
 			equal(t, name+": admitted", admitted.Load(), 0)
-			equal(t, fmt.Sprint(name, ": script calls after ", pause), server.ScriptCalls()-before, min(i, 1))
+			want := min(i, 1)
+			if pause > time.Second {
+				want += early // the flood begins anew
+			}
+			equal(t, fmt.Sprint(name, ": script calls after ", pause), server.ScriptCalls()-before, want)
 		}
 	}
 }
@@ -130,5 +142,20 @@ func TestKnownKeysStayWithinTheBoundAndGiveUpBansLast(t *testing.T) {
 	equal(t, "keys after they expired", in.Stats().Counters, 0)
 	if freed := full - liveHeap(); freed > counted || freed < counted/3 {
 		t.Errorf("the sweep freed %d bytes of the %d counted; the heap had grown by %d", freed, counted, full-before)
+	}
+}
+
+func TestRepeatedRefusalHasTheLongerWaitOfAKeyUsedUpElsewhere(t *testing.T) {
+	t.Parallel()
+	url, clock := redistest.Start(t).URL(), new(storetest.Clock)
+	here, elsewhere := open(t, Options{URL: url, clock: clock.Now}), open(t, Options{URL: url, clock: clock.Now})
+	short := rule("short", 1, time.Minute)
+	here.expect(short, shared, store.Admitted, store.Limited)
+	for i := range 3 {
+		long := byPath(rule("long", 1, time.Hour), strconv.Itoa(i))
+		elsewhere.expect(long, shared, store.Admitted)
+		equal(t, fmt.Sprint("the other key's result in second ", i), here.decide(short, long).Checks[1].Result, store.Result{Verdict: store.Limited, Wait: time.Hour})
+		clock.Advance(time.Second)
+		here.expect(short, shared, store.Limited)
 	}
 }
