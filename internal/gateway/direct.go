@@ -51,7 +51,7 @@ func (d *direct) RoundTrip(r *http.Request) (*http.Response, error) {
 	conn.isQuiet = quietCheck(conn.socket)
 	conn.abort = func() { _ = socket.Close() }
 	conn.limit.R = socket
-	conn.reader, conn.writer = bufio.NewReader(&conn.limit), bufio.NewWriter(socket)
+	conn.reader, conn.writer = bufio.NewReader(&conn.limit), bufio.NewWriter(conn.socket.TCPConn) // nobody reads while it writes
 	return conn.roundTrip(r)
 }
 

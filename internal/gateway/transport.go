@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -94,6 +95,30 @@ type appConn struct {
 func (c *appConn) Close() error {
 	c.closing.Do(func() { close(c.closed) })
 	return c.TCPConn.Close()
+}
+
+// lastWordsTime is how long an answer that has already come may take to be read.
+const lastWordsTime = 500 * time.Millisecond
+
+// Write holds back a failure until the reader is done with the connection. An
+// application may answer an upload and close without taking the rest, and
+// http.Transport would drop that answer if it heard of the failure first.
+func (c *appConn) Write(p []byte) (int, error) {
+	n, err := c.TCPConn.Write(p)
+	if err != nil && !c.shared {
+		select {
+		case <-c.closed:
+		case <-time.After(lastWordsTime):
+		}
+	}
+	return n, err
+}
+
+// ReadFrom keeps bodies from going round Write.
+func (c *appConn) ReadFrom(body io.Reader) (int64, error) {
+	buffer := bufferPool{}.Get()
+	defer bufferPool{}.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{c}, body, buffer)
 }
 
 // unshared returns the appConn beneath conn if it carries one request at a time.
