@@ -57,7 +57,7 @@ func TestKeyParts(t *testing.T) {
 		first, same, other request
 	}{
 		{list("query:user"), request{"/?user=a+b"}, request{"/x?z=%zz&%75ser=%61%20b"}, request{"/?user=c"}},
-		{list("cookie:sid"), request{"/", "Cookie: sid=é"}, request{"/", `Cookie: x={"a":1}`, `Cookie: sid="é"`}, request{"/", "Cookie: sid=2"}},
+		{list("cookie:sid"), request{"/", "Cookie: sid=é"}, request{"/", `Cookie: x={"a":1}`, `Cookie: sid="%C3%A9"`}, request{"/", "Cookie: sid=2"}},
 		{list("host"), request{"http://a.example/"}, request{"http://A.example.:8080/"}, request{"http://b.example/"}},
 		{list("method"), request{"GET /"}, request{"HEAD /"}, request{"POST /"}},
 		{list("header:X-K"), request{"/", huge + "1"}, request{"/", huge + "1"}, request{"/", huge + "2"}},

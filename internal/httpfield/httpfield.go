@@ -62,7 +62,10 @@ func Cookie(values, lines []string, name string) []string {
 	for _, line := range lines {
 		for pair := range strings.SplitSeq(line, ";") {
 			if key, value, _ := strings.Cut(pair, "="); strings.TrimSpace(key) == name {
-				values = append(values, strings.Trim(value, " \t\""))
+				if value = strings.Trim(value, " \t\""); strings.Contains(value, "%") {
+					value = string(route.AppendUnescaped(nil, value)) // as PHP and Express do
+				}
+				values = append(values, value)
 			}
 		}
 	}
