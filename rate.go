@@ -26,6 +26,9 @@ func ParseRate(text string) (Rate, error) {
 	if !found || err != nil && !errors.Is(err, strconv.ErrRange) {
 		return Rate{}, fmt.Errorf("%.60q is not a rate; write a whole number, a slash and a window, like 10/10s or 100/m", text)
 	}
+	if strings.Contains(windowText, "/") {
+		return Rate{}, fmt.Errorf("%.60q is more than one rate; write them as a list, like [10/m, 100/h]", text)
+	}
 	// "m" is "1m".
 	if windowText = strings.TrimSpace(windowText); windowText != "" && windowText[0] >= 'a' {
 		windowText = "1" + windowText
