@@ -3,7 +3,6 @@ package weir
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -92,12 +91,10 @@ type Answer struct {
 
 // Allow charges one request by key to the named rule.
 func (l *Limiter) Allow(ctx context.Context, rule, key string) (d Decision, err error) {
-	timed := l.observers.Load() != nil && rand.Uint32N(timedOneIn) == 0
-	if l.inMemory != nil && !timed && l.allowByShortcut(&d, rule, key) {
+	if l.inMemory != nil && l.allowByShortcut(&d, rule, key) {
 		return d, nil
 	}
 	p := l.begin(ctx)
-	p.timed = timed
 	p.readKey(rule, key)
 	err = p.decide()
 	d = p.decision

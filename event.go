@@ -23,7 +23,7 @@ type Event struct {
 
 	// Elapsed is how long the decision took, queueing aside, and StoreElapsed is
 	// the store's part. Reading the clock costs as much as deciding in memory, so
-	// of the calls to Allow only one in 64 is timed; the others have zero.
+	// most calls to Allow for a plain rule there are not timed, and have zero.
 	Elapsed, StoreElapsed time.Duration
 }
 
@@ -77,8 +77,6 @@ func (l *Limiter) editObservers(edit func([]*observer) []*observer) {
 		l.observers.Store(&all)
 	}
 }
-
-const timedOneIn = 64
 
 var processStart = time.Now()
 

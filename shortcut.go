@@ -30,25 +30,32 @@ func newShortcut(r *rule) *shortcut {
 }
 
 // allowByShortcut reports false, having charged nothing, if the question needs
-// a pass after all: for a list, a ban or a line in the log.
+// a pass after all: for a list, a ban, a line in the log, or to be timed.
 func (l *Limiter) allowByShortcut(d *Decision, name, key string) bool {
 	policy := l.policy.Load()
 	r := policy.named[name]
-	if r == nil || r.shortcut == nil || key == "" {
+	if r == nil || r.shortcut == nil || key == "" || len(key) > maxPooledText {
 		return false
 	}
-	s := r.shortcut
-	var id store.Fingerprint
 	var client netip.Prefix
-	if addr, isAddr := clientip.Parse(key); !isAddr || !s.keyedByIP {
-		id = s.start.WithText(key)
-	} else if l.standing(policy, addr) == ordinary {
+	if addr, isAddr := clientip.Parse(key); isAddr && r.shortcut.keyedByIP {
+		if l.standing(policy, addr) != ordinary {
+			return false
+		}
 		client = policy.client(addr)
-		id = s.start.WithNetwork(client)
-	} else {
-		return false
 	}
-	taken, ok := l.inMemory.Take(id, &s.limit, s.cost, s.bans)
+	if observers := l.observers.Load(); observers != nil {
+		return l.takeObserved(d, r, key, client, *observers)
+	}
+	if client.IsValid() {
+		return l.take(d, r, r.shortcut.start.WithNetwork(client))
+	}
+	return l.take(d, r, r.shortcut.start.WithText(key))
+}
+
+func (l *Limiter) take(d *Decision, r *rule, key store.Fingerprint) bool {
+	s := r.shortcut
+	taken, ok := l.inMemory.Take(key, &s.limit, s.cost, s.bans)
 	if !ok || taken.Wait > 0 && !r.refusalLog.resting(taken.Now) {
 		return false
 	}
@@ -56,25 +63,44 @@ func (l *Limiter) allowByShortcut(d *Decision, name, key string) bool {
 	if d.Allowed, d.Status = taken.Wait == 0, http.StatusOK; !d.Allowed {
 		d.Outcome, d.Status = Limited, r.refusals[Limited].Status
 	}
-	if observers := l.observers.Load(); observers != nil {
-		announceShortcut(*observers, d, key, client)
-	}
 	return true
 }
 
-var shortcutEvents = sync.Pool{New: func() any { return &Event{Verdicts: []Verdict{{Counted: true}}} }}
+// timedOneIn is how seldom an observed call takes a pass instead, which is timed.
+const timedOneIn = 256
 
-func announceShortcut(observers []*observer, d *Decision, key string, client netip.Prefix) {
-	e := shortcutEvents.Get().(*Event)
-	v := &e.Verdicts[0]
-	if v.Key.Start(d.Rule); client.IsValid() {
+// shortcutEvent is an event with room for its one verdict.
+type shortcutEvent struct {
+	Event
+	verdict [1]Verdict
+	uses    uint
+	_       [64]byte // keeps another core's event off its cache lines
+}
+
+var shortcutEvents = sync.Pool{New: func() any {
+	e := &shortcutEvent{verdict: [1]Verdict{{Counted: true}}}
+	e.Verdicts = e.verdict[:]
+	return e
+}}
+
+func (l *Limiter) takeObserved(d *Decision, r *rule, key string, client netip.Prefix, observers []*observer) bool {
+	e := shortcutEvents.Get().(*shortcutEvent)
+	v := &e.verdict[0]
+	if v.Key.Start(r.Name); client.IsValid() {
 		v.Key.AddNetwork(client)
 	} else {
 		v.Key.AddText(key)
 	}
-	e.Decision, e.Client = *d, client
-	v.Rule, v.Outcome, v.RetryAfter = d.Rule, d.Outcome, d.RetryAfter
-	if e.tell(observers); len(key) <= maxPooledText {
-		shortcutEvents.Put(e)
+	e.uses++
+	decided := e.uses%timedOneIn != 0 && l.take(d, r, v.Key.Fingerprint())
+	if decided {
+		// Field by field: copying what was written a moment ago would stall.
+		ours := &e.Decision
+		ours.Allowed, ours.Outcome, ours.Status = d.Allowed, d.Outcome, d.Status
+		ours.Rule, ours.Remaining, ours.RetryAfter = r.Name, d.Remaining, d.RetryAfter
+		v.Rule, v.Outcome, v.RetryAfter, e.Client = r.Name, d.Outcome, d.RetryAfter, client
+		e.tell(observers)
 	}
+	shortcutEvents.Put(e)
+	return decided
 }

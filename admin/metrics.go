@@ -25,7 +25,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 var (
 	requestsTotal  = describe("requests_total", "Requests decided, by how each fared.", "outcome")
 	decisionsTotal = describe("decisions_total", "What each rule said of the requests that it covers; for a shadow rule, what it would have said.", "rule", "outcome", "shadow")
-	decisionTime   = describe("decision_duration_seconds", "Time to decide, queueing aside. Of calls to Allow, one in 64 is timed.")
+	decisionTime   = describe("decision_duration_seconds", "Time to decide, queueing aside. Calls to Allow in memory are sampled.")
 	storeTime      = describe("store_duration_seconds", "The store's part of the time to decide.")
 	storeFallback  = describe("store_fallback", "1 while the shared store is out of reach.", "store")
 	fallbackTotal  = describe("fallback_decisions_total", "Decisions made while the shared store was out of reach.")

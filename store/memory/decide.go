@@ -10,16 +10,17 @@ import (
 
 // Decide implements [store.Store]. It never fails.
 func (s *Store) Decide(_ context.Context, q *store.Query) error {
-	now := s.now()
-	if now < s.restoredUntil.Load() {
-		s.claimRestored(q, now)
-	}
 	var keyRoom [8]fingerprint
 	var lockRoom [8]int
 	keys, locks := keyRoom[:0], lockRoom[:0]
 	for i := range q.Checks {
 		key := fingerprintOf(q.Checks[i].Key.Fingerprint())
 		keys, locks = append(keys, key), append(locks, s.shardIndex(key))
+		s.shards[locks[i]].expect(key)
+	}
+	now := s.now()
+	if now < s.restoredUntil.Load() {
+		s.claimRestored(q, now)
 	}
 	locks = s.lock(locks)
 	for _, i := range locks {

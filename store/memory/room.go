@@ -144,6 +144,8 @@ func (sh *shard) reallocate(live need) {
 	// What is no larger than planned and has half the planned spare can stay.
 	if have := len(sh.table.slots); have > slots || have < (slots+slotsFor(live.slots))/2 {
 		sh.table.resize(slots)
+		sh.slotsAt.Store(uintptr(unsafe.Pointer(unsafe.SliceData(sh.table.slots))))
+		sh.slotCount.Store(uintptr(slots))
 	}
 	if have := cap(sh.arena.cells); have > cells || have-(len(sh.arena.cells)-sh.arena.inUse) < (cells+live.cells)/2 {
 		sh.arena.compact(cells, sh.table.slots)

@@ -2,6 +2,8 @@ package memory
 
 import (
 	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/store"
@@ -23,7 +25,20 @@ type shard struct {
 
 	budget  int
 	evicted [ranks]uint64
-	_       [64]byte // keeps neighbours' locks on different cache lines
+
+	// Where table's slots are, for prefetching without the lock. They lie far
+	// from it, on a cache line that seldom changes.
+	slotsAt, slotCount atomic.Uintptr
+	_                  [64]byte // keeps neighbours' locks on different cache lines
+}
+
+// expect starts to fetch the lock and the home slot of id, which are seldom in
+// this core's cache, so that they arrive while the clock is being read.
+func (sh *shard) expect(id fingerprint) {
+	home := sh.slotsAt.Load() + uintptr(homeAmong(int(sh.slotCount.Load()), id)*slotBytes)
+	prefetch(home)
+	prefetch(home + 64)
+	prefetch(uintptr(unsafe.Pointer(sh)))
 }
 
 // observe returns now, or a later time that the shard has already seen. The

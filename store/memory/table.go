@@ -56,9 +56,11 @@ func slotsFor(count int) int { return (count*4 + 2) / 3 }
 
 func (t *table) hasRoomFor(count int) bool { return slotsFor(t.used+count) <= len(t.slots) }
 
-func (t *table) home(id fingerprint) int {
-	return int(uint64(uint32(id.high>>16)) * uint64(len(t.slots)) >> 32)
+func homeAmong(slots int, id fingerprint) int {
+	return int(uint64(uint32(id.high>>16)) * uint64(slots) >> 32)
 }
+
+func (t *table) home(id fingerprint) int { return homeAmong(len(t.slots), id) }
 
 func (t *table) next(i int) int {
 	if i++; i == len(t.slots) {

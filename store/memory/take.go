@@ -17,12 +17,14 @@ type Taken struct {
 // of one limit. If bans is set and the answer has to do with a ban, Take changes
 // nothing and reports false, and the caller must use Decide.
 func (s *Store) Take(key store.Fingerprint, limit *store.Limit, cost int64, bans bool) (taken Taken, ok bool) {
-	id, now := fingerprintOf(key), s.now()
+	id := fingerprintOf(key)
+	sh := &s.shards[s.shardIndex(id)]
+	sh.expect(id)
+	now := s.now()
 	if bans && now < s.restoredUntil.Load() {
 		return taken, false
 	}
 	var c counter
-	sh := &s.shards[s.shardIndex(id)]
 	sh.mu.Lock()
 	now = sh.observe(now)
 	sh.load(&c, id.counter(limit, false), limit, now)

@@ -1,0 +1,5 @@
+//go:build !(amd64 || arm64) || !gc || purego
+
+package memory
+
+func prefetch(uintptr) {}
