@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/weirlimit/weir"
 )
 
 // Most servers turn down an upload by answering and closing, which resets the connection.
@@ -29,6 +31,20 @@ func TestAnAnswerSurvivesTheUploadThatItCutsShort(t *testing.T) {
 			expect(t, back+": status", response.StatusCode, http.StatusRequestEntityTooLarge)
 			expect(t, back+": the body is the application's", r.body(response) == page, true)
 			conn.Close()
+		}
+	}
+}
+
+func TestARefusedUploadGetsItsRefusal(t *testing.T) {
+	upload := strings.Repeat("x", 4<<20)
+	for _, front := range []string{h2, h2c} {
+		config := weir.Config{Rules: []weir.Rule{{Name: "once", Limit: weir.Rates("1/h")}}}
+		r := rig{front: front, config: config}.start(t, func(http.ResponseWriter, *http.Request) {})
+		r.get("/")
+		for range 10 {
+			response := r.do(r.request(http.MethodPost, "/", strings.NewReader(upload)))
+			expect(t, front+": status", response.StatusCode, http.StatusTooManyRequests)
+			expect(t, front+": the body names the rule", strings.Contains(r.body(response), "once"), true)
 		}
 	}
 }
