@@ -28,7 +28,7 @@ func parseYAML(data []byte) (*node, error) {
 		return nil, err
 	}
 	tokens := lexer.Tokenize(hideColons(text))
-	if err := cmp.Or(checkShape(tokens), checkOneDocument(tokens)); err != nil {
+	if err := cmp.Or(checkShape(tokens), checkEmptyValues(tokens), checkOneDocument(tokens)); err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -100,48 +100,6 @@ func checkOneDocument(tokens token.Tokens) error {
 			return faultOn(tk.Position.Line, "a second document starts here; remove the --- or ... above it")
 		default:
 			begun = true
-		}
-	}
-	return nil
-}
-
-// The parser's time and memory grow with the square of these, and a rules
-// file needs far less of each.
-const (
-	maxDepth     = 32
-	maxNameBytes = 1024
-	maxFields    = 1000 // of one mapping
-)
-
-// checkShape refuses what would keep the parser busy.
-func checkShape(tokens token.Tokens) error {
-	type block struct{ column, fields int }
-	var blocks []block // the indented mappings and lists that are open
-	brackets := 0
-	for _, tk := range tokens {
-		isName := tk.NextType() == token.MappingValueType
-		switch {
-		case tk.Type == token.SequenceStartType || tk.Type == token.MappingStartType:
-			brackets++
-		case tk.Type == token.SequenceEndType || tk.Type == token.MappingEndType:
-			brackets = max(brackets-1, 0)
-		case isName && len(tk.Value) > maxNameBytes:
-			return faultOn(tk.Position.Line, "this is too long for a field's name; check the quotes and colons here")
-		case isName && brackets == 0 || tk.Type == token.SequenceEntryType || tk.Type == token.MappingKeyType:
-			for len(blocks) > 0 && blocks[len(blocks)-1].column > tk.Position.Column {
-				blocks = blocks[:len(blocks)-1]
-			}
-			if len(blocks) == 0 || blocks[len(blocks)-1].column < tk.Position.Column {
-				blocks = append(blocks, block{column: tk.Position.Column})
-			}
-			if open := &blocks[len(blocks)-1]; tk.Type != token.SequenceEntryType {
-				if open.fields++; open.fields > maxFields {
-					return faultOn(tk.Position.Line, "over %d fields stand side by side here; start each item of a list with a dash", maxFields)
-				}
-			}
-		}
-		if brackets+len(blocks) > maxDepth {
-			return faultOn(tk.Position.Line, "values are nested over %d deep here; close the brackets, and check the indentation", maxDepth)
 		}
 	}
 	return nil
