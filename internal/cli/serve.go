@@ -31,6 +31,7 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
+	tuneCollector()
 	s, err := openService(file, con.logger, nil)
 	if err != nil {
 		return err
