@@ -95,6 +95,9 @@ func drive(b *testing.B, allow allowFunc, callers, keyCount int) tally {
 			if i++; i == len(keys) {
 				i = 0
 			}
+			if own.asked%1024 == 0 {
+				runtime.Gosched() // real callers wait for their clients now and then
+			}
 		}
 		asked.Add(own.asked)
 		admitted.Add(own.admitted)
