@@ -45,7 +45,9 @@ func (p *pass) decide() error {
 		p.dropRules()
 		p.decision = Decision{Outcome: Banned, Status: http.StatusForbidden, RetryAfter: wait}
 	}
-	p.announce(started)
+	if !p.onlyRefuses || !p.decision.Allowed {
+		p.announce(started)
+	}
 	return nil
 }
 
@@ -69,6 +71,10 @@ func (p *pass) dropRules() { p.applied, p.asked.Checks = p.applied[:0], p.asked.
 
 // judge sets the outcome of every applied rule.
 func (p *pass) judge() error {
+	if p.onlyRefuses {
+		_, err := p.peek()
+		return err
+	}
 	if p.http != nil && slices.ContainsFunc(p.applied, applied.hasGate) {
 		return p.judgeAtGates()
 	}

@@ -63,6 +63,24 @@ func (l *Limiter) admit(w http.ResponseWriter, r *http.Request, route *rule) *vi
 	return nil
 }
 
+// Refuse answers r as [Limiter.Handler] would, if that would refuse it at once.
+// Otherwise it charges and writes nothing, and reports false. It is for turning
+// a flood away before costly work that must precede Handler.
+func (l *Limiter) Refuse(w http.ResponseWriter, r *http.Request) bool {
+	if l.skip != nil && l.skip(r) {
+		return false
+	}
+	p := l.begin(r.Context())
+	defer p.end()
+	p.outer, p.onlyRefuses = visitOf(r.Context()), true
+	p.readHTTP(r)
+	if p.decide() != nil || p.decision.Allowed {
+		return false
+	}
+	p.refuse(w, r)
+	return true
+}
+
 func (p *pass) refuse(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	if p.preflight && p.approvePreflight(header) {

@@ -133,3 +133,16 @@ func TestRootPackageLinksNoHeavyLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestRefuseLeavesNoTraceOfAnAdmittedRequest(t *testing.T) {
+	s := siteWith(t, withBan(weir.Rule{Name: "r", Limit: weir.Rates("1/h")}))
+	events := 0
+	s.Observe(func(*weir.Event) { events++ })
+	w := httptest.NewRecorder()
+	equal(t, "refused", s.Refuse(w, s.request("/")), false)
+	equal(t, "headers and events", len(w.Header())+events, 0)
+	s.expect(200, "/")
+	equal(t, "refused", s.Refuse(w, s.request("/")), true)
+	equal(t, "status", w.Code, 403)
+	equal(t, "events", events, 2)
+}

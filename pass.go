@@ -56,6 +56,8 @@ type question struct {
 	http  *http.Request
 	route *rule  // the one rule of Route; nil for Handler
 	outer *visit // what outer middleware has decided
+	// onlyRefuses leaves no trace of a request that would be admitted.
+	onlyRefuses bool
 }
 
 // maxPooledText keeps a huge request's buffers from living on in the pool.

@@ -134,7 +134,7 @@ func (s *service) addGateway() error {
 		return err
 	}
 	s.closers = append(s.closers, proxy.Close)
-	s.listeners = append(s.listeners, listen.Listener{Name: "gateway", Addr: settings.Listen, Handler: s.limiter.Handler(proxy), TLS: tlsConfig})
+	s.listeners = append(s.listeners, listen.Listener{Name: "gateway", Addr: settings.Listen, Guard: s.limiter, Handler: proxy, TLS: tlsConfig})
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirlimit/weir/internal/floodlane"
 	"github.com/weirlimit/weir/internal/quietlog"
 )
 
@@ -31,7 +32,8 @@ type Listener struct {
 	Name    string // for logs and errors
 	Addr    string
 	Handler http.Handler
-	TLS     *tls.Config // nil for plain HTTP
+	Guard   floodlane.Guard // stands before Handler, if it is set
+	TLS     *tls.Config     // nil for plain HTTP
 	// HeaderTimeout bounds the wait for a request's headers. The default is 10s.
 	HeaderTimeout time.Duration
 }
@@ -49,6 +51,7 @@ type server struct {
 	name   string
 	scheme string
 	socket net.Listener
+	lane   *floodlane.Lane // nil without a guard
 }
 
 // Open opens the port of every listener, or of none. Serve must follow.
@@ -76,8 +79,7 @@ func (g *Group) newServer(l Listener, socket net.Listener) *server {
 	if l.TLS != nil {
 		scheme = "https"
 	}
-	return &server{name: l.Name, scheme: scheme, socket: socket, Server: http.Server{
-		Handler:                      g.watched(l.Handler),
+	s := &server{name: l.Name, scheme: scheme, socket: socket, Server: http.Server{
 		TLSConfig:                    l.TLS,
 		Protocols:                    protocols,
 		ReadHeaderTimeout:            cmp.Or(l.HeaderTimeout, 10*time.Second),
@@ -87,6 +89,12 @@ func (g *Group) newServer(l Listener, socket net.Listener) *server {
 		DisableGeneralOptionsHandler: true, // "OPTIONS *" is limited like the rest
 		ErrorLog:                     slog.NewLogLogger(quietlog.New(g.logger).With("listener", l.Name).Handler(), slog.LevelWarn),
 	}}
+	if l.Guard != nil {
+		s.lane = floodlane.New(l.Guard, socket.Addr(), idleTimeout)
+		l.Handler, s.ConnContext = s.lane.Handler(l.Handler), floodlane.ConnContext
+	}
+	s.Handler = g.watched(l.Handler)
+	return s
 }
 
 func (g *Group) watched(handler http.Handler) http.Handler {
@@ -135,6 +143,9 @@ func (g *Group) Serve(ctx context.Context, drain time.Duration) error {
 func (s *server) serve() error {
 	if s.scheme == "https" {
 		return s.ServeTLS(s.socket, "", "")
+	}
+	if s.lane != nil {
+		go func() { _ = s.Serve(s.lane) }() // it ends only with the server
 	}
 	return s.Serve(s.socket)
 }
