@@ -31,6 +31,7 @@ func BenchmarkRedis(b *testing.B) {
 					bytesBefore, secondsBefore := info(server, "used_memory"), info(server, "used_cpu_sys|used_cpu_user")
 					told := drive(b, allow, callers, keys)
 					told.wantAllAdmitted(b)
+					b.ReportMetric(float64(told.asked)/float64(server.ScriptCalls()), "per-call")
 					b.ReportMetric((info(server, "used_cpu_sys|used_cpu_user")-secondsBefore)*1e6/float64(told.asked), "redis-µs")
 					if held := info(server, "db0:keys"); callers == 1 && rate.Window == time.Hour && held >= keys {
 						b.ReportMetric((info(server, "used_memory")-bytesBefore)/held, "bytes/client")

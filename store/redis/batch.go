@@ -15,8 +15,9 @@ import (
 const (
 	// batchChecks closes a batch, so that Redis is never held for long.
 	batchChecks = 128
-	// usualSenders lets this process prepare one batch while Redis runs another.
-	usualSenders = 2
+	// usualSenders keeps a batch waiting at Redis while it runs another and this
+	// process prepares a third.
+	usualSenders = 3
 	// mostSenders is reached only while full batches wait, as on a distant Redis.
 	mostSenders = 8
 	// mostTimeouts bounds the wait for a batch that is late although no call failed.

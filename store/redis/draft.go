@@ -15,6 +15,8 @@ type draft struct {
 	run           plainRun // the last one, not yet in plain
 	names         []byte   // the keys' names, end to end
 	nameEnds      []int
+	keys          []uint64 // a hash of each name
+	repeats       bool     // some key may be named twice
 	hasBans       bool
 	answersEnd    int // the size of the reply without its details
 }
@@ -24,8 +26,8 @@ var drafts = sync.Pool{New: func() any { return new(draft) }}
 func newDraft() *draft {
 	d := drafts.Get().(*draft)
 	*d = draft{
-		plain: append(d.plain[:0], 0, 0, 0, 0), checks: d.checks[:0],
-		names: d.names[:0], nameEnds: d.nameEnds[:0], answersEnd: numberSize,
+		plain: append(d.plain[:0], 0, 0, 0, 0, 0), checks: d.checks[:0],
+		names: d.names[:0], nameEnds: d.nameEnds[:0], keys: d.keys[:0], answersEnd: numberSize,
 	}
 	return d
 }
@@ -41,6 +43,9 @@ func (d *draft) add(n *names, q *store.Query, keys []*known, now func() int64) (
 		d.checks = appendCheck(d.checks, check, watched, i == len(q.Checks)-1)
 		d.names = n.appendKey(d.names, &check.Key)
 		d.nameEnds = append(d.nameEnds, len(d.names))
+		if key := check.Key.Fingerprint().High; !d.repeats {
+			d.repeats, d.keys = slices.Contains(d.keys, key), append(d.keys, key)
+		}
 		d.hasBans = d.hasBans || len(check.Bans) > 0
 		if len(q.Checks) == 1 && !watched && isPlain(check) {
 			d.addPlain(check)
@@ -64,6 +69,7 @@ func (d *draft) finish(n *names, clock func() time.Time) (keys, args []string) {
 	defer drafts.Put(d)
 	d.plain = d.run.appendTo(d.plain)
 	le.PutUint32(d.plain, uint32(len(d.nameEnds)))
+	d.plain[4] = flag(!d.repeats)
 	d.names = append(append(d.names, d.plain...), d.checks...)
 	text, start := string(d.names), 0 // all the strings share one allocation
 	keys = make([]string, 0, len(d.nameEnds)+5)

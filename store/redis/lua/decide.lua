@@ -18,12 +18,18 @@ else
 end
 
 local plain = ARGV[1]
-local checks, at = read('<I', plain)
+local checks, distinct, at = read('<IB', plain)
 local values = call('MGET', unpack(KEYS, 1, checks < CHUNK and checks or CHUNK))
 for k = CHUNK + 1, checks do values[k] = call('MGET', KEYS[k])[1] end
 
--- A check that changes its key sets values[k], expiries[k] and changedBy[key].
+-- A check that changes its key sets values[k], expiries[k] and changedBy[key], so
+-- that a key is written once. If all keys are distinct, a plain check just writes.
 local changedBy, expiries, numbers, details, undecided = {}, {nil}, {now, nil, nil, nil}, nil, checks
+
+-- Redis turns PX into PXAT for every key, which is worth sparing it in a batch.
+-- Its times take the slower format: %d is 32 bits wide on some builds.
+local unit, format, since, lastExpiry, millis = 'PX', '%d', now
+if checks > 4 and not ARGV[3] then unit, format, since = 'PXAT', '%.0f', 0 end
 
 -- Most queries are plain: one charge to one sliding or fixed limit, whose key
 -- holds nothing else and has room to spare. This loop is countHits for that
@@ -35,7 +41,7 @@ while at < #plain do
   local sharedFrom, most = latest - latest % sharedWithin, count - 2 * cost
   for k = first, last do
     local key = KEYS[k]
-    local value = values[changedBy[key] or k]
+    local value = values[distinct == 0 and changedBy[key] or k]
     local itsID, expires, used, newest, length, from, size = id, now, 0, 0, 0, HEAD_SIZE + 1, HEAD_SIZE
     if value then
       size = #value
@@ -63,7 +69,15 @@ while at < #plain do
           local head = pack(HEAD, id, expires, used, newest + cost, length)
           value = oldest and head .. sub(value, from) or head
         end
-        values[k], expiries[k], changedBy[key], undecided = value, expires, k, undecided - 1
+        if distinct == 1 then
+          if expires ~= lastExpiry then
+            lastExpiry, millis = expires, string.format(format, (expires - since) / 1000 + 1 + spareMillis)
+          end
+          call('SET', key, value, unit, millis)
+        else
+          values[k], expiries[k], changedBy[key] = value, expires, k
+        end
+        undecided = undecided - 1
         numbers[answer] = count - used
         numbers[answer + 1] = (oldest or expires) - now
         numbers[answer + 2] = 0
@@ -78,16 +92,15 @@ if undecided > 0 then
   -- include counters.lua and queries.lua
 end
 
-local span, millis
 for key, k in pairs(changedBy) do
-  if expiries[k] - now ~= span then
-    span = expiries[k] - now
-    millis = string.format('%d', span / 1000 + 1 + spareMillis)
+  if expiries[k] ~= lastExpiry then
+    lastExpiry, millis = expiries[k], string.format(format, (expiries[k] - since) / 1000 + 1 + spareMillis)
   end
-  call('SET', key, values[k], 'PX', millis)
+  call('SET', key, values[k], unit, millis)
 end
 
 local reply, count = '', #numbers
+if count == 4 and not details then return pack('<dddd', unpack(numbers)) end
 for from = 1, count, CHUNK do
   local to = from + CHUNK - 1 < count and from + CHUNK - 1 or count
   reply = reply .. pack('<' .. string.rep('d', to - from + 1), unpack(numbers, from, to))

@@ -127,7 +127,7 @@ end
 local k, at = 0, 1
 while k < checks do
   k = k + 1
-  if expiries[k] then -- admitted as a plain check
+  if numbers[filled + 1] then -- answered as a plain check
     local _, _, _, _, _, _, _, banSize, limitAt = read(CHECK, request, at)
     at, filled = limitAt + LIMIT_SIZE + banSize, filled + 3
   else
