@@ -51,7 +51,9 @@ func start(t *testing.T, maxMemoryMB int, rule string) *service {
 
 func (s *service) get(addr, path, client string) (status int, body string) {
 	request, _ := http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+addr+path, nil)
-	request.Header.Set("X-Forwarded-For", client)
+	if client != "" {
+		request.Header.Set("X-Forwarded-For", client)
+	}
 	response, err := s.client.Do(request)
 	if err != nil {
 		s.t.Error(err)
@@ -213,5 +215,29 @@ func TestIdleAndSlowConnectionsDoNotStopService(t *testing.T) {
 			}
 			return
 		}
+	}
+}
+
+func TestAFloodOfBansStaysWithinTheMemoryBound(t *testing.T) {
+	const maxMemoryMB, clients = 128, 600_000
+	s := start(t, maxMemoryMB, "{name: all, limit: 1/h, ban: 1h}")
+	var wg sync.WaitGroup
+	for from := 0; from < clients; from += clients / 8 {
+		wg.Go(func() {
+			for first := from; first < from+clients/8; first += 1000 {
+				s.askForClients(first, first+1000)
+				s.askForClients(first, first+1000)
+			}
+		})
+	}
+	wg.Wait()
+	// A manual ban returns once all bans are on disk.
+	if exit := testenv.Start(t, testenv.Weir(t), "ban", "203.0.113.7", "--admin", "http://"+s.admin).Wait(); exit != 0 {
+		t.Errorf("weir ban exited with %d", exit)
+	}
+	_, metrics := s.get(s.admin, "/metrics", "")
+	bans, peak, bound := s.numberAfter("weir_bans", metrics), s.peakMB(), float64(2*maxMemoryMB+50)
+	if t.Logf("%.0f bans in force; peak resident memory %.0f MB of %.0f allowed", bans, peak, bound); peak > bound || bans < clients/3 {
+		t.Fail()
 	}
 }

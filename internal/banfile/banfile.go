@@ -13,7 +13,6 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -137,6 +136,9 @@ func (s *Store) underLock(edit func()) error {
 }
 
 func (s *Store) pull() error {
+	if s.digest != 0 && s.digest == digestOf(s.path) {
+		return nil
+	}
 	data, err := os.ReadFile(s.path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
 		s.digest = 0 // losing the file lifts no ban: it is written again
@@ -145,23 +147,20 @@ func (s *Store) pull() error {
 	if err != nil {
 		return err
 	}
-	digest := maphash.Bytes(seed, data)
-	if digest == s.digest {
-		return nil
-	}
 	bans, err := decode(data)
 	if err != nil {
 		return err
 	}
 	s.adopt(bans)
-	s.digest = digest
+	s.digest = maphash.Bytes(seed, data)
 	return nil
 }
 
 func (s *Store) push() error {
 	version := s.BanVersion()
-	bans := s.Snapshot()
-	if mine := ledgerOf(bans); s.digest == 0 || s.unproven || !maps.Equal(mine, s.saved) {
+	if s.digest == 0 || s.unproven || !s.saved.holdsExactly(s.Snapshot()) {
+		mine := ledger{}
+		bans := mine.noting(s.Snapshot())
 		var digest maphash.Hash
 		digest.SetSeed(seed)
 		if err := replace(s.path, func(w io.Writer) error { return encode(io.MultiWriter(w, &digest), bans) }); err != nil {

@@ -225,7 +225,7 @@ func TestProcessesOnOneFileAgree(t *testing.T) {
 		agreeOn := func(want string) {
 			t.Helper()
 			time.Sleep(2 * time.Minute)
-			if disk, ofA, ofB := onDisk(t, path), networks(a.store.Snapshot()), networks(b.store.Snapshot()); disk != want || ofA != want || ofB != want {
+			if disk, ofA, ofB := onDisk(t, path), networks(slices.Collect(a.store.Snapshot())), networks(slices.Collect(b.store.Snapshot())); disk != want || ofA != want || ofB != want {
 				t.Errorf("want %s\ndisk %s\n   a %s\n   b %s", want, disk, ofA, ofB)
 			}
 		}
@@ -326,7 +326,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		var written bytes.Buffer
-		must(t, encode(&written, bans))
+		must(t, encode(&written, slices.Values(bans)))
 		again, err := decode(written.Bytes())
 		if err != nil || !slices.EqualFunc(bans, again, func(a, b store.Ban) bool { return subject(a) == subject(b) && terms(a) == terms(b) }) {
 			t.Errorf("%v became %v (%v)", bans, again, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"os"
 	"path/filepath"
@@ -59,6 +60,21 @@ func syncFolder(path string) error {
 	}
 	defer folder.Close()
 	return folder.Sync()
+}
+
+// digestOf hashes a file without holding it in memory. It returns zero if it cannot.
+func digestOf(path string) uint64 {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	var digest maphash.Hash
+	digest.SetSeed(seed)
+	if _, err := io.Copy(&digest, file); err != nil {
+		return 0
+	}
+	return digest.Sum64()
 }
 
 // stamp tells cheaply that a file has been replaced, or is gone.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/netip"
 	"time"
 
@@ -28,11 +29,11 @@ type record struct {
 }
 
 // encode writes one JSON document, with a ban on each line for grep's sake.
-func encode(w io.Writer, bans []store.Ban) error {
+func encode(w io.Writer, bans iter.Seq[store.Ban]) error {
 	out := bufio.NewWriterSize(w, 64<<10)
 	fmt.Fprintf(out, `{"version":%d,"bans":[`, version)
 	separator := "\n"
-	for _, ban := range bans {
+	for ban := range bans {
 		r := record{Network: ban.Network, Until: ban.Until.UTC()}
 		if !ban.Manual() {
 			r.Rule, r.Key, r.Offence, r.Forget = ban.Rule, ban.Key, ban.Offence, ban.Forget.UTC()

@@ -2,6 +2,7 @@ package banfile
 
 import (
 	"hash/maphash"
+	"iter"
 	"net/netip"
 
 	"github.com/weirlimit/weir/store"
@@ -19,6 +20,29 @@ func ledgerOf(bans []store.Ban) ledger {
 		l[subject(ban)] = terms(ban)
 	}
 	return l
+}
+
+// noting yields bans, and enters each in l.
+func (l ledger) noting(bans iter.Seq[store.Ban]) iter.Seq[store.Ban] {
+	return func(yield func(store.Ban) bool) {
+		for ban := range bans {
+			if l[subject(ban)] = terms(ban); !yield(ban) {
+				return
+			}
+		}
+	}
+}
+
+// holdsExactly compares sums, so that it needs no second ledger.
+func (l ledger) holdsExactly(bans iter.Seq[store.Ban]) bool {
+	var difference uint64
+	for ban := range bans {
+		difference += subject(ban) * terms(ban)
+	}
+	for subject, terms := range l {
+		difference -= subject * terms
+	}
+	return difference == 0
 }
 
 func subject(ban store.Ban) uint64 {

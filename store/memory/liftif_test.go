@@ -2,6 +2,7 @@ package memory_test
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -21,7 +22,7 @@ func TestLiftIfLeavesOverlappingBans(t *testing.T) {
 		{Rule: "api", Key: "192.0.2.1", Network: narrow, Until: end, Forget: end},
 	})
 	lifted := s.LiftIf(func(ban store.Ban) bool { return ban.Network == narrow })
-	if left := s.Snapshot(); len(lifted) != 2 || len(left) != 1 || left[0].Network != wide {
+	if left := slices.Collect(s.Snapshot()); len(lifted) != 2 || len(left) != 1 || left[0].Network != wide {
 		t.Errorf("lifted %v and left %v", lifted, left)
 	}
 }

@@ -53,8 +53,9 @@ type Store struct {
 	manual manualBans
 	// restoredUntil is when the last ban from Restore is forgotten.
 	restoredUntil atomic.Int64
-	// claiming keeps a restored ban from changing shards during a walk of them all.
+	// claiming keeps a restored ban from changing shards while Lift or Restore goes through them.
 	claiming   sync.Mutex
+	snapshots  atomic.Int32 // under way
 	banVersion atomic.Uint64
 
 	logger  *slog.Logger

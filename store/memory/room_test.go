@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -203,12 +204,12 @@ func TestBansSurviveASnapshot(t *testing.T) {
 		time.Sleep(time.Hour)
 
 		a := newAsker(t, Options{})
-		a.Restore(old.Snapshot())
+		a.Restore(slices.Collect(old.Snapshot()))
 		if got := a.ask("r", 0, 1, bans...); got != (store.Result{Verdict: store.Banned, Offence: 1, Wait: time.Hour}) {
 			t.Errorf("a restored ban gives %+v", got)
 		}
-		if got := a.ManualBan(network.Addr()); got != 2*time.Hour || len(a.Snapshot()) != 4 {
-			t.Errorf("the manual ban has %s left, among %d bans", got, len(a.Snapshot()))
+		if got := a.ManualBan(network.Addr()); got != 2*time.Hour || len(slices.Collect(a.Snapshot())) != 4 {
+			t.Errorf("the manual ban has %s left, among %d bans", got, len(slices.Collect(a.Snapshot())))
 		}
 		a.ask("r", 1, 1) // builds the key without claiming its ban
 		_ = a.Reset(t.Context(), a.query.Checks[0].Key)
@@ -220,4 +221,26 @@ func TestBansSurviveASnapshot(t *testing.T) {
 			t.Error("the record of the first offence was lost")
 		}
 	})
+}
+
+func TestSnapshotMissesNoBanThatIsClaimedMeanwhile(t *testing.T) {
+	old, a := newAsker(t, Options{}), newAsker(t, Options{})
+	const clients = 200
+	askAll := func(of *asker) {
+		for client := range clients {
+			of.ask("r", client, 1, time.Hour)
+		}
+	}
+	askAll(old)
+	askAll(old)
+	a.Restore(slices.Collect(old.Snapshot()))
+	seen := map[string]bool{}
+	for ban := range a.Snapshot() {
+		if seen[ban.Key] = true; len(seen) == clients/2 {
+			askAll(a)
+		}
+	}
+	if askAll(a); len(seen) != clients || a.Stats().Bans != clients {
+		t.Errorf("the snapshot had %d bans, and the store has %d", len(seen), a.Stats().Bans)
+	}
 }

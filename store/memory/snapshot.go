@@ -2,25 +2,41 @@ package memory
 
 import (
 	"hash/maphash"
+	"iter"
 	"net/netip"
 
 	"github.com/weirlimit/weir/store"
 )
 
-// Snapshot returns what must outlive a restart: the manual bans, the earned
-// ones, and the records of offences not yet forgotten.
-func (s *Store) Snapshot() []store.Ban {
-	now := s.now()
-	bans := s.manual.list(store.Selector{}, now)
-	s.claiming.Lock()
-	defer s.claiming.Unlock()
-	s.eachShard(func(sh *shard) {
-		for _, ban := range sh.bans {
-			if now < ban.forget && !ban.shadow {
-				bans = append(bans, ban.export())
+// Snapshot yields what must outlive a restart: the manual bans, the earned
+// ones, and the records of offences not yet forgotten. It copies one shard at a
+// time and holds up no decision. A ban that lasts throughout comes at least once.
+func (s *Store) Snapshot() iter.Seq[store.Ban] {
+	return func(yield func(store.Ban) bool) {
+		s.snapshots.Add(1)
+		defer s.snapshots.Add(-1)
+		now := s.now()
+		bans := s.manual.list(store.Selector{}, now)
+		for i := range s.shards {
+			bans = s.shards[i].appendRemembered(bans, now)
+			for _, ban := range bans {
+				if !yield(ban) {
+					return
+				}
 			}
+			bans = bans[:0]
 		}
-	})
+	}
+}
+
+func (sh *shard) appendRemembered(bans []store.Ban, now int64) []store.Ban {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	for _, ban := range sh.bans {
+		if now < ban.forget && !ban.shadow {
+			bans = append(bans, ban.export())
+		}
+	}
 	return bans
 }
 
@@ -98,7 +114,10 @@ func (s *Store) claim(from, to fingerprint, now int64) {
 	defer s.unlock(s.lock([]int{s.shardIndex(from), s.shardIndex(to)}))
 	source := &s.shards[s.shardIndex(from)]
 	if ban, waiting := source.bans[from]; waiting {
-		delete(source.bans, from)
+		// A snapshot may have passed the new place, so a later request clears the old.
+		if s.snapshots.Load() == 0 {
+			delete(source.bans, from)
+		}
 		s.putLaterBan(&s.shards[s.shardIndex(to)], to, ban, now)
 	}
 }
