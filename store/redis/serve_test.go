@@ -32,6 +32,7 @@ rules:
   - {name: bucket, match: /bucket, limit: 100/d, algorithm: bucket}
   - {name: ban, match: /ban, limit: 2/h, ban: 2h}
   - {name: once, match: /once, limit: 1/h}
+  - {name: login, match: /login/*, count: {status: 401}, limit: 5/5m, ban: 1h}
   - {name: roomy, match: /roomy, limit: 1000000/h}
 `
 
@@ -43,7 +44,11 @@ type gateway struct {
 }
 
 func startGateways(t *testing.T, count int, redisURL string, timeout time.Duration) (gateways []gateway) {
-	app := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/login/wrong" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
 	t.Cleanup(app.Close)
 	for range count {
 		addr, file := testenv.FreeAddr(t), filepath.Join(t.TempDir(), "weir.yaml")
@@ -92,6 +97,28 @@ func TestGatewaysShareLimitsAndBans(t *testing.T) {
 	calls, took := server.ScriptCalls()-before, time.Since(began)
 	t.Logf("a banned client's flood of %v cost %d script calls", took, calls)
 	equal(t, "at most one call a second", calls <= int(took.Seconds())+1, true)
+}
+
+func TestSimultaneousLoginsCountOnlyFailuresInRedis(t *testing.T) {
+	gateways := startGateways(t, 2, redistest.Start(t).URL(), testenv.Patience)
+	atOnce := func(path string) string {
+		var mu sync.Mutex
+		var wg sync.WaitGroup
+		statuses := map[int]int{}
+		for range 200 {
+			wg.Go(func() {
+				status := gateways[0].get(abuser, path)
+				mu.Lock()
+				defer mu.Unlock()
+				statuses[status]++
+			})
+		}
+		wg.Wait()
+		return fmt.Sprint(statuses)
+	}
+	equal(t, "good logins", atOnce("/login/right"), "map[200:200]")
+	equal(t, "failing logins", atOnce("/login/wrong"), "map[401:5 403:195]")
+	equal(t, "at the other instance", gateways[1].get(abuser, "/login/right"), http.StatusForbidden)
 }
 
 func TestServeRefusesAWrongPassword(t *testing.T) {
