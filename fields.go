@@ -74,10 +74,18 @@ func (f *fields) considerLegacy(count int64, usage store.Usage, now int64) {
 
 func (f fields) addTo(header http.Header) {
 	if f.state != "" {
-		header[policyField] = append(header[policyField], f.policy)
-		header[stateField] = append(header[stateField], f.state)
+		lines := []string{f.policy, f.state} // one allocation for both
+		addLine(header, policyField, lines[0:1:1])
+		addLine(header, stateField, lines[1:2:2])
 	}
 	f.setLegacy(header)
+}
+
+func addLine(header http.Header, name string, line []string) {
+	if earlier := header[name]; len(earlier) > 0 {
+		line = slices.Concat(earlier, line)
+	}
+	header[name] = line
 }
 
 // restore puts back whatever addTo added and header no longer has.

@@ -18,9 +18,10 @@ import (
 // policy is a Config made ready for requests. It never changes, so a decision
 // sees one policy from start to end.
 type policy struct {
-	rules []*rule
-	index route.Index      // into rules
-	named map[string]*rule // the rules of Limit and Route too
+	rules       []*rule
+	index       route.Index      // into rules
+	named       map[string]*rule // the rules of Limit and Route too
+	quickByName [256]*rule       // some of rules, by quickSlot
 
 	denied       netset.Map[bool] // false for a network of the allow list
 	trusted      netset.Set
@@ -134,7 +135,7 @@ func (p *policy) setRules(cfg *Config) *ConfigError {
 			return fault
 		}
 		p.rules, p.named[r.Name] = append(p.rules, r), r
-		if !r.Direct {
+		if p.quickByName[quickSlot(r.Name)] = r; !r.Direct {
 			p.index.Add(i, r.match)
 		}
 	}

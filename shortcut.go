@@ -29,11 +29,22 @@ func newShortcut(r *rule) *shortcut {
 	return &shortcut{store.RuleFingerprint(r.Name), r.limits.limits[0], int64(r.Cost), len(r.Ban) > 0, r.keyedByIP()}
 }
 
+// quickSlot is where policy.quickByName may have a name. It spares hashing it.
+func quickSlot(name string) uint8 {
+	if name == "" {
+		return 0
+	}
+	return uint8(len(name))*37 + name[0]*11 + name[len(name)-1]
+}
+
 // allowByShortcut reports false, having charged nothing, if the question needs
 // a pass after all: for a list, a ban, a line in the log, or to be timed.
 func (l *Limiter) allowByShortcut(d *Decision, name, key string) bool {
 	policy := l.policy.Load()
-	r := policy.named[name]
+	r := policy.quickByName[quickSlot(name)]
+	if r == nil || r.Name != name {
+		r = policy.named[name]
+	}
 	if r == nil || r.shortcut == nil || key == "" || len(key) > maxPooledText {
 		return false
 	}

@@ -86,10 +86,19 @@ func (v *visit) serve(w http.ResponseWriter, r *http.Request, next http.Handler)
 	if v.fields != (fields{}) || len(v.pending) > 0 {
 		v.header = w.Header()
 		v.fields.addTo(v.header)
-		w = v.watch(w)
+		if len(v.pending) > 0 || !keepsHeaders(next) {
+			w = v.watch(w)
+		}
 	}
 	next.ServeHTTP(w, r.WithContext(v))
 	status = http.StatusOK
+}
+
+// keepsHeaders reports whether a handler promises never to remove or replace a
+// response header, as the gateway does. Its writer then need not be wrapped.
+func keepsHeaders(handler http.Handler) bool {
+	keeper, ok := handler.(interface{ KeepsHeaders() bool })
+	return ok && keeper.KeepsHeaders()
 }
 
 // answer runs just before the status is sent, so that a client cannot learn of

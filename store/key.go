@@ -32,9 +32,9 @@ const (
 func (k *Key) Start(rule string) {
 	if k.rule != rule || k.encoded == nil {
 		k.rule, k.started = rule, RuleFingerprint(rule)
+		k.encoded = append(append(k.encoded[:0], rule...), 0)
 	}
-	k.fingerprint = k.started
-	k.encoded = append(append(k.encoded[:0], rule...), 0)
+	k.fingerprint, k.encoded = k.started, k.encoded[:len(rule)+1]
 }
 
 // AddNetwork appends a client's network, which no text can collide with.

@@ -62,12 +62,7 @@ func runOf(r *http.Request) *int {
 
 // Handler returns next behind the guard.
 func (l *Lane) Handler(next http.Handler) http.Handler {
-	guarded := l.guard.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if run := runOf(r); run != nil {
-			*run = 0
-		}
-		next.ServeHTTP(w, r)
-	}))
+	guarded := l.guard.Handler(endsRun{next})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if run := runOf(r); run != nil {
 			if *run++; *run > runLength && isSimple(r) && l.take(w, r) {
@@ -76,6 +71,22 @@ func (l *Lane) Handler(next http.Handler) http.Handler {
 		}
 		guarded.ServeHTTP(w, r)
 	})
+}
+
+// endsRun is what an admitted request reaches.
+type endsRun struct{ next http.Handler }
+
+func (e endsRun) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if run := runOf(r); run != nil {
+		*run = 0
+	}
+	e.next.ServeHTTP(w, r)
+}
+
+// KeepsHeaders passes on what next promises the guard.
+func (e endsRun) KeepsHeaders() bool {
+	keeper, ok := e.next.(interface{ KeepsHeaders() bool })
+	return ok && keeper.KeepsHeaders()
 }
 
 // isSimple reports whether r ends with its headers and leaves the connection open.

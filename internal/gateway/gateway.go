@@ -73,6 +73,9 @@ func New(opts Options) (*Gateway, error) {
 // Close closes the idle connections to the application.
 func (g *Gateway) Close() { (&http.Client{Transport: g.transport}).CloseIdleConnections() }
 
+// KeepsHeaders tells weir's middleware that the fields which it set will be sent.
+func (*Gateway) KeepsHeaders() bool { return true }
+
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, isTarget := originForm(r)
 	switch {
