@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,7 +32,7 @@ func (c *serveCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	tuneCollector()
+	defer runtime.KeepAlive(tuneCollector())
 	s, err := openService(file, con.logger, nil)
 	if err != nil {
 		return err

@@ -55,8 +55,7 @@ func (w *world) decide(ctx context.Context, lim *weir.Limiter, e *accesslog.Entr
 	if err != nil || !decision.Allowed || len(w.failed) == 0 {
 		return err
 	}
-	// The rules are named because a shadow rule that would have refused the
-	// request must not be charged for it.
+	// Which rules count this failure is known already, so they are named.
 	failure := *req
 	failure.Rules = w.failed
 	return lim.Report(ctx, failure, int(e.Status))
