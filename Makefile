@@ -14,8 +14,8 @@ test: programs
 	$(call in-modules,go test -race ./...)
 
 lint: linter
-	$(call in-modules,go vet ./...)
-	$(call in-modules,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)
+	$(call in-modules,GOGC=400 go vet ./...)
+	$(call in-modules,GOGC=300 $(LINT) run --config $(CURDIR)/.golangci.yml ./...)
 
 # BENCH picks races or contestants, as in BENCH=Redis or BENCH=Gateway/refusing.
 BENCH := .
@@ -44,8 +44,9 @@ programs:
 
 linter: $(LINT)
 
+# A lazier collector makes the compiler quicker.
 $(LINT):
-	GOBIN=$(@D) go install -ldflags='-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOGC=400 GOBIN=$(@D) go install -ldflags='-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 download:
 	$(call in-modules,go mod download)

@@ -79,11 +79,14 @@ func (r *rule) checkName() *ConfigError {
 		return faultAt("name", "the rule has no name; give it one, like name: login")
 	case len(r.Name) > maxNameBytes:
 		return faultAt("name", "the name is over %d bytes; shorten it", maxNameBytes)
-	case !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, func(c rune) bool { return !unicode.IsGraphic(c) }):
+	case !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, isUnprintable):
 		return faultAt("name", "the name has a character that cannot be printed; remove it")
 	}
 	return nil
 }
+
+// isUnprintable spares the joiners that emoji and some scripts are written with.
+func isUnprintable(c rune) bool { return !unicode.In(c, unicode.Join_Control) && !unicode.IsGraphic(c) }
 
 func (r *rule) compileScope() *ConfigError {
 	if r.Direct && len(r.Match)+len(r.Except)+len(r.Count.Match) > 0 {

@@ -103,3 +103,7 @@ func FuzzParseRate(f *testing.F) {
 		}
 	})
 }
+
+func TestNamesMayHoldJoiners(t *testing.T) {
+	equal(t, "error", weir.Config{Rules: []weir.Rule{{Name: "👩\u200d💻", Match: list("/")}}}.Validate(), nil)
+}
