@@ -8,7 +8,7 @@ replace github.com/weirlimit/weir => ../..
 
 require (
 	github.com/gin-gonic/gin v1.12.0
-	github.com/weirlimit/weir v0.0.0-20261231182037-0c53678a8acb
+	github.com/weirlimit/weir v0.0.0-20261231201021-032b426f3b77
 )
 
 require (
