@@ -18,7 +18,7 @@ const stopGrace = 5 * time.Second
 type Process struct {
 	t      testing.TB
 	cmd    *exec.Cmd
-	output transcript
+	output Transcript
 	exited chan struct{}
 }
 
@@ -133,19 +133,20 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
-// transcript is a buffer that may be read while it is written.
-type transcript struct {
+// Transcript is a buffer that may be read while it is written.
+type Transcript struct {
 	mu   sync.Mutex
 	text strings.Builder
 }
 
-func (tr *transcript) Write(p []byte) (int, error) {
+func (tr *Transcript) Write(p []byte) (int, error) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.text.Write(p)
 }
 
-func (tr *transcript) String() string {
+// String returns all that has been written.
+func (tr *Transcript) String() string {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.text.String()

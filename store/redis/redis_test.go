@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -30,13 +29,13 @@ func TestConformance(t *testing.T) {
 type instance struct {
 	*Store
 	t   testing.TB
-	log *logBuffer
+	log *testenv.Transcript
 }
 
 // open returns a store whose timeout, unless given, no loaded machine reaches.
 func open(t testing.TB, opts Options) instance {
 	t.Helper()
-	log := new(logBuffer)
+	log := new(testenv.Transcript)
 	opts.Logger = slog.New(slog.NewJSONHandler(log, nil))
 	if opts.Timeout == 0 {
 		opts.Timeout = testenv.Patience
@@ -52,23 +51,6 @@ func open(t testing.TB, opts Options) instance {
 		}
 	})
 	return instance{s, t, log}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 // logged counts the lines about leaving Redis and about rejoining it.
