@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weirlimit/weir/internal/httpfield"
+	"github.com/weirlimit/weir/internal/namehash"
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/route"
 	"github.com/weirlimit/weir/store/memory"
@@ -21,7 +22,7 @@ type policy struct {
 	rules       []*rule
 	index       route.Index      // into rules
 	named       map[string]*rule // the rules of Limit and Route too
-	quickByName [256]*rule       // some of rules, by quickSlot
+	quickByName [256]*rule       // some of rules, by namehash.Slot
 
 	denied       netset.Map[bool] // false for a network of the allow list
 	trusted      netset.Set
@@ -135,7 +136,7 @@ func (p *policy) setRules(cfg *Config) *ConfigError {
 			return fault
 		}
 		p.rules, p.named[r.Name] = append(p.rules, r), r
-		if p.quickByName[quickSlot(r.Name)] = r; !r.Direct {
+		if p.quickByName[namehash.Slot(r.Name)] = r; !r.Direct {
 			p.index.Add(i, r.match)
 		}
 	}

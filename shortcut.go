@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/weirlimit/weir/internal/clientip"
+	"github.com/weirlimit/weir/internal/namehash"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -29,19 +30,11 @@ func newShortcut(r *rule) *shortcut {
 	return &shortcut{store.RuleFingerprint(r.Name), r.limits.limits[0], int64(r.Cost), len(r.Ban) > 0, r.keyedByIP()}
 }
 
-// quickSlot is where policy.quickByName may have a name. It spares hashing it.
-func quickSlot(name string) uint8 {
-	if name == "" {
-		return 0
-	}
-	return uint8(len(name))*37 + name[0]*11 + name[len(name)-1]
-}
-
 // allowByShortcut reports false, having charged nothing, if the question needs
 // a pass after all: for a list, a ban, a line in the log, or to be timed.
 func (l *Limiter) allowByShortcut(d *Decision, name, key string) bool {
 	policy := l.policy.Load()
-	r := policy.quickByName[quickSlot(name)]
+	r := policy.quickByName[namehash.Slot(name)]
 	if r == nil || r.Name != name {
 		r = policy.named[name]
 	}

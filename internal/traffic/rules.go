@@ -3,6 +3,8 @@ package traffic
 import (
 	"maps"
 	"sync/atomic"
+
+	"github.com/weirlimit/weir/internal/namehash"
 )
 
 // RuleID names a rule's counts. What a rule would have done as a shadow is
@@ -40,14 +42,9 @@ type ruleIndex struct {
 func newRuleIndex(all map[RuleID]*liveRule) *ruleIndex {
 	index := &ruleIndex{all: all}
 	for id, rule := range all {
-		index.quick[quickSlot(id.Name)] = rule
+		index.quick[namehash.Slot(id.Name)] = rule
 	}
 	return index
-}
-
-// quickSlot is a cheap hash of a name, which is never empty.
-func quickSlot(name string) uint8 {
-	return uint8(len(name))*61 + name[0]*17 + name[len(name)/2]*11 + name[len(name)-1]
 }
 
 // findRule returns a rule's counters, which its first decision creates.

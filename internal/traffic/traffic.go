@@ -15,6 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/namehash"
 )
 
 const (
@@ -114,7 +115,7 @@ func (r *Recorder) see(e *weir.Event) {
 	index := r.rules.Load()
 	for i := range e.Verdicts {
 		v := &e.Verdicts[i]
-		rule := index.quick[quickSlot(v.Rule)]
+		rule := index.quick[namehash.Slot(v.Rule)]
 		if rule == nil || rule.id != (RuleID{v.Rule, v.Shadow}) {
 			rule = r.findRule(RuleID{v.Rule, v.Shadow})
 		}
