@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weirlimit/weir/internal/gate"
+	"github.com/weirlimit/weir/internal/engine/gate"
 	"github.com/weirlimit/weir/store"
 	"github.com/weirlimit/weir/store/memory"
 )

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirlimit/weir/internal/gate"
+	"github.com/weirlimit/weir/internal/engine/gate"
 	"github.com/weirlimit/weir/internal/route"
 	"github.com/weirlimit/weir/store"
 )

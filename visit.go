@@ -12,7 +12,7 @@ import (
 
 	"github.com/felixge/httpsnoop"
 
-	"github.com/weirlimit/weir/internal/gate"
+	"github.com/weirlimit/weir/internal/engine/gate"
 )
 
 // visit is an admitted request while its handler runs, and that handler's context.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirlimit/weir/internal/gate"
+	"github.com/weirlimit/weir/internal/engine/gate"
 	"github.com/weirlimit/weir/store"
 )
 

@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/admin/internal/traffic"
 	"github.com/weirlimit/weir/internal/adminapi"
-	"github.com/weirlimit/weir/internal/traffic"
 )
 
 // Options configures a Handler. With neither Token nor Authorize it answers

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/traffic"
+	"github.com/weirlimit/weir/admin/internal/traffic"
 )
 
 // descriptions lists every metric. No label has a value that a client chooses.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/admin/internal/traffic"
 	"github.com/weirlimit/weir/internal/adminapi"
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/netset"
-	"github.com/weirlimit/weir/internal/traffic"
 )
 
 // rankedRows is how many clients or paths a ranking lists.

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"text/template"
 
-	"github.com/weirlimit/weir/internal/redistest"
 	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 )
 
 // BenchmarkGateway puts each contestant before the same nginx, which answers at

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/redistest"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 )
 
 func TestFaultyRedisSettingsAreLocatedWithoutThePassword(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/gateway"
+	"github.com/weirlimit/weir/internal/serve/gateway"
 	"github.com/weirlimit/weir/store/memory"
 )
 

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/check"
-	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/internal/serve/check"
+	"github.com/weirlimit/weir/internal/serve/listen"
 )
 
 func (s *service) addCheck() (err error) {

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/weirlimit/weir/internal/probe"
+	"github.com/weirlimit/weir/internal/cli/probe"
 )
 
 type probeCmd struct {

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/accesslog"
 	"github.com/weirlimit/weir/internal/replay"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 type replayCmd struct {

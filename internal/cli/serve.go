@@ -13,9 +13,9 @@ import (
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/admin"
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/check"
-	"github.com/weirlimit/weir/internal/gateway"
-	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/internal/serve/check"
+	"github.com/weirlimit/weir/internal/serve/gateway"
+	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/store"
 )
 

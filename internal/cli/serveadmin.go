@@ -5,7 +5,7 @@ import (
 
 	"github.com/weirlimit/weir/admin"
 	"github.com/weirlimit/weir/internal/banfile"
-	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/store/memory"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/reload"
+	"github.com/weirlimit/weir/internal/cli/reload"
 )
 
 // reloader applies a rules file anew when it is saved, and on SIGHUP.

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/internal/serve/listen"
 )
 
 type validateCmd struct {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 // flights judges concurrency, which the engine leaves to front ends that see a

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 // needsOf returns what a log must record for the rule to be replayed, beyond

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/accesslog"
 	"github.com/weirlimit/weir/internal/clientip"
 	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 const (

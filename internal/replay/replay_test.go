@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 func TestBansRunOnTheLogsClock(t *testing.T) {

@@ -3,7 +3,7 @@ package replay
 import (
 	"time"
 
-	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 // Report is the outcome of a replay, and the document that --json prints.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/accesslog"
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 const maxTopClients = 10

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
 // Terminal describes where text is shown. The zero value is a file or a pipe.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/accesslog"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 	"github.com/weirlimit/weir/store"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/internal/storetest"
 	"github.com/weirlimit/weir/store/memory"
-	"github.com/weirlimit/weir/store/storetest"
 )
 
 func TestConformance(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/redistest"
 	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 	"github.com/weirlimit/weir/store"
-	"github.com/weirlimit/weir/store/storetest"
+	"github.com/weirlimit/weir/store/internal/storetest"
 )
 
 func TestManualBansReachEveryInstance(t *testing.T) {

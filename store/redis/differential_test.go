@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/redistest"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/internal/storetest"
 	"github.com/weirlimit/weir/store/memory"
-	"github.com/weirlimit/weir/store/storetest"
 )
 
 // dice draws settings and traffic, from the smallest values to the largest.

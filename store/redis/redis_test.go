@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/redistest"
 	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 	"github.com/weirlimit/weir/store"
-	"github.com/weirlimit/weir/store/storetest"
+	"github.com/weirlimit/weir/store/internal/storetest"
 )
 
 func TestConformance(t *testing.T) {

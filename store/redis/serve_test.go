@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/redistest"
 	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 )
 
 // These tests run the weir binary. A client is named in X-Forwarded-For.

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/redistest"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 	"github.com/weirlimit/weir/store"
-	"github.com/weirlimit/weir/store/storetest"
+	"github.com/weirlimit/weir/store/internal/storetest"
 )
 
 // everyKind has a counter of each algorithm, and a ban.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/redistest"
 	"github.com/weirlimit/weir/internal/testenv"
+	"github.com/weirlimit/weir/internal/testenv/redistest"
 	"github.com/weirlimit/weir/store"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/weirlimit/weir/internal/check"
+	"github.com/weirlimit/weir/internal/serve/check"
 )
 
 // openAPI is the part of deploy/openapi.yaml that the tests walk.

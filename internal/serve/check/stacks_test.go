@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/check"
+	"github.com/weirlimit/weir/internal/serve/check"
 	"github.com/weirlimit/weir/internal/testenv"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/check"
+	"github.com/weirlimit/weir/internal/serve/check"
 )
 
 const oneAMinute = "rules: [{name: all, limit: 1/m}]\n"

@@ -59,13 +59,13 @@ func startJava(t *testing.T, l *listener, jars []string, sources ...string) stri
 func TestPHP(t *testing.T) {
 	t.Parallel()
 	l, port := startListener(t, clientRules), strconv.Itoa(testenv.FreePort(t))
-	testClient(t, l, startClientSite(t, l, port, testenv.Program(t, "php"), "-S", "127.0.0.1:"+port, source(t, "internal/check/testdata/index.php")))
+	testClient(t, l, startClientSite(t, l, port, testenv.Program(t, "php"), "-S", "127.0.0.1:"+port, source(t, "internal/serve/check/testdata/index.php")))
 }
 
 func TestJava(t *testing.T) {
 	t.Parallel()
 	l := startListener(t, clientRules)
-	testClient(t, l, startJava(t, l, nil, "internal/check/testdata/Site.java"))
+	testClient(t, l, startJava(t, l, nil, "internal/serve/check/testdata/Site.java"))
 }
 
 func testClient(t *testing.T, l *listener, base string) {
@@ -137,7 +137,7 @@ func TestSpring(t *testing.T) {
 	t.Parallel()
 	l := startListener(t, clientRules)
 	base := startJava(t, l, springJars(t),
-		"examples/java/spring/AccessLimit.java", "examples/java/spring/AccessLimitInterceptor.java", "internal/check/testdata/SpringSite.java")
+		"examples/java/spring/AccessLimit.java", "examples/java/spring/AccessLimitInterceptor.java", "internal/serve/check/testdata/SpringSite.java")
 	c := clientOf(t, base, "127.0.0.2")
 	c.get("/").want(200).wantBody("application")
 	c.get("/odd", append(forgeries, "X-Forwarded-For: 192.0.2.9")...).want(200, `RateLimit: "odd";r=0;t=60`)

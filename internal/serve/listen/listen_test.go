@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/internal/testenv"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/check"
+	"github.com/weirlimit/weir/internal/serve/check"
 	"github.com/weirlimit/weir/internal/testenv"
 	"github.com/weirlimit/weir/store/memory"
 )

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/listen"
+	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/internal/testenv"
 )
 
