@@ -20,8 +20,8 @@ type Rate struct {
 // ParseRate reads a rate such as "10/10s", "100/m", "1000/hour", "1/500ms",
 // "10r/s" or "10 / Day".
 func ParseRate(text string) (Rate, error) {
-	countText, windowText, found := strings.Cut(strings.ToLower(text), "/")
-	countText = strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(countText), "r"))
+	countText, windowText, found := strings.Cut(text, "/")
+	countText = strings.TrimSpace(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(countText)), "r"))
 	count, err := strconv.ParseUint(countText, 10, 31)
 	if !found || err != nil && !errors.Is(err, strconv.ErrRange) {
 		return Rate{}, fmt.Errorf("%.60q is not a rate; write a whole number, a slash and a window, like 10/10s or 100/m", text)
@@ -30,7 +30,7 @@ func ParseRate(text string) (Rate, error) {
 		return Rate{}, fmt.Errorf("%.60q is more than one rate; write them as a list, like [10/m, 100/h]", text)
 	}
 	// "m" is "1m".
-	if windowText = strings.TrimSpace(windowText); windowText != "" && windowText[0] >= 'a' {
+	if windowText = strings.TrimSpace(windowText); windowText != "" && windowText[0] >= 'A' {
 		windowText = "1" + windowText
 	}
 	window, err := duration.Parse(windowText)

@@ -8,8 +8,8 @@ import (
 	"github.com/weirlimit/weir/internal/netset"
 )
 
-// Parse reads an address, dropping any port, brackets and zone, and unmapping
-// an IPv4-mapped one.
+// Parse reads an address, dropping any port, brackets and zone, and returns its
+// canonical form.
 func Parse(text string) (netip.Addr, bool) {
 	for text != "" && (text[0] == ' ' || text[0] == '\t') {
 		text = text[1:]
@@ -30,8 +30,21 @@ func Parse(text string) (netip.Addr, bool) {
 	if colons < 2 && dots != 3 || !isSuffix(host[end:], bracketed) {
 		return netip.Addr{}, false
 	}
+	// Some proxies put a port after an IPv6 address without brackets. That shows
+	// if it makes a ninth group, or is too long for a group.
+	if last := strings.LastIndexByte(host[:end], ':'); !bracketed && dots == 0 && isPort(host[last:end]) &&
+		(end-last > len(":ffff") || colons == 8 && !strings.Contains(host, "::")) {
+		end = last
+	}
 	addr, err := netip.ParseAddr(host[:end])
-	return addr.Unmap(), err == nil
+	return netset.Canonical(addr), err == nil
+}
+
+// ParseKey is Parse for a program's own key, which may hold a user's text: after
+// a % that is a zone only on a link-local IPv6 address.
+func ParseKey(text string) (netip.Addr, bool) {
+	addr, ok := Parse(text)
+	return addr, ok && (!strings.Contains(text, "%") || addr.Is6() && addr.IsLinkLocalUnicast())
 }
 
 // isSuffix reports whether rest can follow an address: a zone, the closing
@@ -69,7 +82,8 @@ func Peer(remoteAddr string) netip.Addr {
 // Walk returns the client that a trusted peer names in the lines of a header:
 // from the right, the first address that is not trusted, or the leftmost.
 // An entry that is no address ends the walk at the last good hop.
-// The header's name is canonical; "Forwarded" is read as RFC 7239 says.
+// The header's name is canonical. "Forwarded" is read as RFC 7239 says, and
+// CloudFront's header always ends in a port.
 func Walk(peer netip.Addr, name string, lines []string, trusted *netset.Set) netip.Addr {
 	client, structured := peer, name == "Forwarded"
 	for i := len(lines) - 1; i >= 0; i-- {
@@ -77,6 +91,10 @@ func Walk(peer netip.Addr, name string, lines []string, trusted *netset.Set) net
 			var entry string
 			if rest, entry, more = cutLast(rest, ',', structured); structured {
 				entry = forParameter(entry)
+			} else if name == "Cloudfront-Viewer-Address" && !strings.Contains(entry, "]") {
+				if host, _, found := cutLast(entry, ':', false); found {
+					entry = host
+				}
 			}
 			hop, ok := Parse(entry)
 			if !ok {

@@ -17,7 +17,7 @@ func walk(t testing.TB, name string, lines ...string) string {
 }
 
 func TestWalk(t *testing.T) {
-	const list, structured = "X-Forwarded-For", "Forwarded"
+	const list, structured, cloudFront = "X-Forwarded-For", "Forwarded", "Cloudfront-Viewer-Address"
 	for _, tt := range []struct {
 		name  string
 		lines []string
@@ -31,6 +31,15 @@ func TestWalk(t *testing.T) {
 		{list, []string{"203.0.113.007"}, "10.0.0.1"},
 		{list, []string{"[2001:db8::1%25eth0]:80"}, "2001:db8::1"},
 		{list, []string{"192.0.2.1, ::ffff:10.0.0.2"}, "192.0.2.1"},
+		{list, []string{"64:ff9b::203.0.113.7"}, "203.0.113.7"},
+		{list, []string{"192.0.2.1, 64:ff9b::10.0.0.2"}, "64:ff9b::a00:2"},
+		{list, []string{"2001:db8:1:2:3:4:5:6:443"}, "2001:db8:1:2:3:4:5:6"},
+		{list, []string{"2001:db8::6:46532"}, "2001:db8::6"},
+		{list, []string{"2001:db8::6:443"}, "2001:db8::6:443"},
+		{cloudFront, []string{"2001:db8:1:2:3:4:5:6:46532"}, "2001:db8:1:2:3:4:5:6"},
+		{cloudFront, []string{"2001:db8::1:2:3:4:443"}, "2001:db8::1:2:3:4"},
+		{cloudFront, []string{"[2001:db8::6]:443"}, "2001:db8::6"},
+		{cloudFront, []string{"203.0.113.7:443"}, "203.0.113.7"},
 		{structured, []string{`for=192.0.2.1, proto=https;For="[2001:db8::1]:4711";by=_a, for=10.0.0.2`}, "2001:db8::1"},
 		{structured, []string{`for="192.0.2.1, for=203.0.113.7`}, "203.0.113.7"},
 		{structured, []string{`for=203.0.113.7;host="a\",for=192.0.2.1;x="`}, "203.0.113.7"},

@@ -3,6 +3,7 @@
 package duration
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/big"
@@ -27,11 +28,19 @@ var units = []struct {
 	{time.Millisecond, "ms msec millisecond milliseconds"},
 }
 
-var term = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,9})?)\s*([a-z]+)\s*`)
+var (
+	term = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,9})?)\s*([a-z]+)\s*`)
+	// A capital M is a month to many, unless hours or seconds stand beside it.
+	capitalM   = regexp.MustCompile(`\d\s*M(\PL|$)`)
+	clockUnits = regexp.MustCompile(`(?i)\d\s*[hs]`)
+)
 
 // Parse reads a length such as "100s", "1h30m", "1.5 hours" or "7 Days".
 // A number needs its unit.
 func Parse(text string) (time.Duration, error) {
+	if capitalM.MatchString(text) && !clockUnits.MatchString(text) {
+		return 0, errors.New("M could mean a minute or a month; write m for a minute, and for a month 30d, or /month in a limit")
+	}
 	total := new(big.Rat)
 	for rest := strings.ToLower(strings.Join(strings.Fields(text), " ")); ; {
 		match := term.FindStringSubmatch(rest)

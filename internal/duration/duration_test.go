@@ -56,3 +56,16 @@ func FuzzParseReadsWhatFormatWrites(f *testing.F) {
 		}
 	})
 }
+
+func TestCapitalMIsAMinuteOnlyBesideHoursOrSeconds(t *testing.T) {
+	for _, text := range []string{"1M", "6 M", "1y6M", "1M2d"} {
+		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), "a minute or a month") {
+			t.Errorf("%q gives the error %v", text, err)
+		}
+	}
+	for text, want := range map[string]time.Duration{"1H30M": 90 * time.Minute, "1M30S": 90 * time.Second, "5 Min": 5 * time.Minute, "5MS": 5 * time.Millisecond} {
+		if got, err := Parse(text); got != want {
+			t.Errorf("%q gives %v, %v", text, got, err)
+		}
+	}
+}

@@ -99,7 +99,7 @@ func ParseList(entry string) ([]netip.Prefix, error) {
 }
 
 // Parse reads a CIDR, or an address as the network of that address alone.
-// The result is masked, and IPv4 if it was IPv4-mapped.
+// The result is masked, and IPv4 if its addresses stand for IPv4 ones.
 func Parse(text string) (netip.Prefix, error) {
 	text = strings.TrimSpace(text)
 	if addr, err := netip.ParseAddr(text); err == nil {
@@ -110,14 +110,29 @@ func Parse(text string) (netip.Prefix, error) {
 	if err != nil {
 		return netip.Prefix{}, fmt.Errorf("%.60q is not an address or a CIDR; write it like 203.0.113.7 or 203.0.113.0/24", text)
 	}
-	if network.Addr().Is4In6() && network.Bits() >= 96 {
-		network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
+	if addr := Canonical(network.Addr()); addr.Is4() && network.Bits() >= 96 {
+		network = netip.PrefixFrom(addr, network.Bits()-96)
 	}
 	return network.Masked(), nil
 }
 
-// Canonical drops addr's zone and unmaps it if it is IPv4-mapped.
-func Canonical(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// Canonical drops addr's zone, and returns the IPv4 address that it stands for
+// if it is IPv4-mapped or came through NAT64. That carries only public
+// addresses (RFC 6052), so it cannot pass for loopback or a private proxy.
+func Canonical(addr netip.Addr) netip.Addr {
+	if addr = addr.Unmap(); !addr.Is6() {
+		return addr
+	}
+	if addr = addr.WithZone(""); nat64.Contains(addr) {
+		whole := addr.As16()
+		if inner := netip.AddrFrom4([4]byte(whole[12:])); inner.IsGlobalUnicast() && !inner.IsPrivate() {
+			return inner
+		}
+	}
+	return addr
+}
 
 // Format writes a network of one address without its prefix length, and the
 // zero network as nothing.

@@ -17,7 +17,7 @@ func (t *Target) Match(patterns []*Pattern) (Match, bool) {
 	for i, r := range t.read() {
 		for _, p := range patterns {
 			if (t.overlong || p.fitsPath(r.segments, false)) && p.fitsHost(t) &&
-				(p.fitsMethod(t.method) || t.altMethod != "" && p.fitsMethod(t.altMethod)) {
+				(p.fitsMethod(t.method) || t.altMethod != "" && p.fitsMethod(t.altMethod) || slices.ContainsFunc(t.overrides, p.fitsMethod)) {
 				return Match{p, i}, true
 			}
 		}
@@ -28,6 +28,15 @@ func (t *Target) Match(patterns []*Pattern) (Match, bool) {
 // Excepted reports whether every reading of t fits one of the patterns, letter
 // case included. As sent, a final slash must agree too.
 func (t *Target) Excepted(patterns []*Pattern) bool {
+	for _, method := range t.overrides {
+		if !t.exceptedAs(method, patterns) {
+			return false
+		}
+	}
+	return t.exceptedAs(t.method, patterns)
+}
+
+func (t *Target) exceptedAs(method string, patterns []*Pattern) bool {
 	for _, r := range t.read() {
 		fits := func(p *Pattern) bool {
 			segments := r.segments
@@ -38,7 +47,7 @@ func (t *Target) Excepted(patterns []*Pattern) bool {
 				}
 				segments = segments[:last]
 			}
-			return p.fitsPath(segments, true) && p.fitsHost(t) && p.fitsMethod(t.method)
+			return p.fitsPath(segments, true) && p.fitsHost(t) && p.fitsMethod(method)
 		}
 		if t.overlong || !slices.ContainsFunc(patterns, fits) {
 			return false

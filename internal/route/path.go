@@ -47,6 +47,7 @@ type reading struct {
 // the strings that its methods return are valid only until then.
 type Target struct {
 	method, altMethod string
+	overrides         []string
 	host, path        string
 
 	hostRead bool
@@ -63,9 +64,20 @@ type Target struct {
 // and its own as altMethod. The path is as sent, without the query.
 func (t *Target) Reset(method, altMethod, host, path string) {
 	t.method, t.altMethod, t.host, t.path = method, altMethod, host, path
-	t.hostRead, t.overlong = false, false
+	t.hostRead, t.overlong, t.overrides = false, false, t.overrides[:0]
 	t.readings, t.text, t.segments = t.readings[:0], t.text[:0], t.segments[:0]
 }
+
+// Override adds a reading of the method, if patterns can name that method.
+func (t *Target) Override(method string) {
+	i := slices.IndexFunc(methods, func(known string) bool { return strings.EqualFold(known, method) })
+	if i >= 0 && !slices.Contains(t.overrides, methods[i]) {
+		t.overrides = append(t.overrides, methods[i])
+	}
+}
+
+// Overrides returns the readings that Override has added, in upper case.
+func (t *Target) Overrides() []string { return t.overrides }
 
 // Host returns the host without case, port or final dot.
 func (t *Target) Host() string {
