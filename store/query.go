@@ -40,6 +40,9 @@ type Query struct {
 
 	// Fallback lets a shared store that is out of reach decide from memory.
 	Fallback bool
+	// Offline says not to wait for a shared store, but to decide as in an
+	// outage. It is for a request that has waited for the store in vain already.
+	Offline bool
 
 	// Set by the store.
 	Now      int64 // its clock, in microseconds since 1970

@@ -25,7 +25,7 @@ func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 	var awaited *known
 	for {
 		now, keys := s.now(), s.known.lookUp(room[:0], q)
-		if s.link.down.Load() {
+		if q.Offline || s.link.down.Load() {
 			return s.decideInOutage(q, keys)
 		}
 		if now < s.outageBansUntil.Load() && s.bannedInOutage(q) {

@@ -201,3 +201,16 @@ func TestBusyProcessIsNoOutage(t *testing.T) {
 	time.AfterFunc(timeout*3/2, in.batcher.handOver)
 	in.expect(rule("r", 1, time.Hour), shared, store.Admitted)
 }
+
+func TestOfflineQueryDoesNotAskRedis(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	in := open(t, Options{URL: server.URL()})
+	calls, q := server.ScriptCalls(), query(rule("r", 1, time.Hour))
+	q.Offline = true
+	must(t, in.Decide(t.Context(), q))
+	equal(t, "Degraded", q.Degraded, true)
+	q.Fallback = false
+	equal(t, "error without Fallback", in.Decide(t.Context(), q), store.ErrUnavailable)
+	equal(t, "script calls", server.ScriptCalls(), calls)
+}
