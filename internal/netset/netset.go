@@ -60,24 +60,6 @@ func (m *Map[V]) Longest(addr netip.Addr) (value V, ok bool) {
 	return value, false
 }
 
-// Set is a set of networks. The zero value is empty.
-type Set struct{ networks Map[struct{}] }
-
-// Add adds the networks that ParseList finds in entry.
-func (s *Set) Add(entry string) error {
-	networks, err := ParseList(entry)
-	for _, network := range networks {
-		s.networks.Put(network, struct{}{})
-	}
-	return err
-}
-
-// Contains reports whether a network of s holds addr.
-func (s *Set) Contains(addr netip.Addr) bool {
-	_, ok := s.networks.Longest(addr)
-	return ok
-}
-
 var words = map[string][]netip.Prefix{
 	"loopback": {netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")},
 	"private": {
@@ -102,12 +84,13 @@ func ParseList(entry string) ([]netip.Prefix, error) {
 // The result is masked, and IPv4 if its addresses stand for IPv4 ones.
 func Parse(text string) (netip.Prefix, error) {
 	text = strings.TrimSpace(text)
-	if addr, err := netip.ParseAddr(text); err == nil {
-		addr = Canonical(addr)
-		return netip.PrefixFrom(addr, addr.BitLen()), nil
+	var network netip.Prefix
+	if strings.Contains(text, "/") {
+		network, _ = netip.ParsePrefix(text)
+	} else if addr, err := netip.ParseAddr(text); err == nil {
+		network = netip.PrefixFrom(addr, addr.BitLen())
 	}
-	network, err := netip.ParsePrefix(text)
-	if err != nil {
+	if !network.IsValid() {
 		return netip.Prefix{}, fmt.Errorf("%.60q is not an address or a CIDR; write it like 203.0.113.7 or 203.0.113.0/24", text)
 	}
 	if addr := Canonical(network.Addr()); addr.Is4() && network.Bits() >= 96 {

@@ -24,15 +24,22 @@ func (x *Index) Add(id int, patterns []*Pattern) {
 		x.always = append(x.always, id)
 	}
 	for _, p := range patterns {
-		n := &x.root
-		for _, s := range p.segments {
-			n = n.child(s)
+		for _, f := range p.forms {
+			x.root.add(id, f)
 		}
-		if p.below {
-			n.below = append(n.below, id)
-		} else {
-			n.here = append(n.here, id)
-		}
+	}
+}
+
+func (n *node) add(id int, f *form) {
+	for _, s := range f.runs[0] {
+		n = n.child(s)
+	}
+	ids := &n.here
+	if len(f.runs) > 1 {
+		ids = &n.below
+	}
+	if last := len(*ids) - 1; last < 0 || (*ids)[last] != id {
+		*ids = append(*ids, id)
 	}
 }
 

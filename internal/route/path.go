@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	// maxDepth is the most segments that a pattern has. A reading keeps two
-	// more, enough to tell that it is longer, with a final slash or without.
+	// maxDepth is the most segments that a pattern has.
 	maxDepth = 32
+	// maxKept is the most segments that a reading keeps. One that long matches
+	// every pattern that has ** before its end, and no such exception.
+	maxKept = 128
 	// maxWork bounds the bytes that all readings of one path go through. A path
 	// that would take more matches every pattern and no exception.
 	maxWork = 256 << 10
@@ -163,7 +165,7 @@ func (t *Target) stylesThatDiffer(styles []style) []style {
 // addReading returns the new reading, or an earlier one that is the same.
 func (t *Target) addReading(path string, how style) *reading {
 	parts := t.splitPath(path, how)
-	parts = parts[:min(len(parts), maxDepth+2)]
+	parts = parts[:min(len(parts), maxKept)]
 	for i := range t.readings {
 		if slices.EqualFunc(t.readings[i].segments, parts, func(s segment, part string) bool { return s.exact == part }) {
 			return &t.readings[i]
