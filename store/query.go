@@ -60,6 +60,9 @@ const (
 	// Record uses Cost, or all that remains if that is less, from each limit,
 	// whatever the other checks say. It ignores bans and is always Admitted.
 	Record
+	// Look is judged like Peek and sees a ban in force, but changes nothing:
+	// where Peek would start a ban, it is Limited. A shared store is asked each time.
+	Look
 )
 
 // Check is what one rule asks about one key.
@@ -99,7 +102,7 @@ const (
 	Admitted Verdict = iota
 	// Crowded means that Cost fits, but not with Reserved. It starts no ban.
 	Crowded
-	// Limited means that Cost does not fit in some limit, and Bans is empty.
+	// Limited means that Cost does not fit in some limit, and no ban starts.
 	Limited
 	// Banned means that a ban is in force, perhaps since this check.
 	Banned

@@ -76,7 +76,9 @@ func (s *Store) judge(c *counter, key fingerprint, check *store.Check, now int64
 	var wait int64
 	for i := range check.Limits {
 		limit := &check.Limits[i]
-		sh.load(c, key.counter(limit, check.Preflight), limit, now)
+		if sh.read(c, key.counter(limit, check.Preflight), limit, now) && check.Mode != store.Look {
+			sh.save(c, now)
+		}
 		if remaining := c.Remaining(&c.limit, now); remaining < check.Cost {
 			wait = max(wait, c.Wait(&c.limit, now, check.Cost))
 		} else if remaining < check.Cost+check.Reserved {
@@ -94,8 +96,8 @@ func (s *Store) judge(c *counter, key fingerprint, check *store.Check, now int64
 // settle charges a judged check if it is due, and reports its usage.
 func (sh *shard) settle(c *counter, loaded bool, key fingerprint, check *store.Check, admitted bool, now int64) {
 	for i := range check.Limits {
-		if limit := &check.Limits[i]; !loaded {
-			sh.load(c, key.counter(limit, check.Preflight), limit, now)
+		if limit := &check.Limits[i]; !loaded && sh.read(c, key.counter(limit, check.Preflight), limit, now) && check.Mode != store.Look {
+			sh.save(c, now)
 		}
 		switch verdict := check.Result.Verdict; {
 		case check.Mode == store.Record:
@@ -106,7 +108,7 @@ func (sh *shard) settle(c *counter, loaded bool, key fingerprint, check *store.C
 			if admitted && check.Mode == store.Charge {
 				sh.charge(c, check.Cost, now)
 			}
-		case verdict != store.Crowded && !check.Shadow && c.slot != nil:
+		case verdict != store.Crowded && !check.Shadow && check.Mode != store.Look && c.slot != nil:
 			c.slot.stamp |= flagRefused
 		}
 		remaining, reset := c.Usage(&c.limit, now)

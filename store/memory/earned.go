@@ -45,7 +45,7 @@ func (s *Store) judgeBan(sh *shard, key fingerprint, check *store.Check, now int
 	}
 	result := &check.Result
 	if ban.until <= now {
-		if result.Verdict != store.Limited {
+		if result.Verdict != store.Limited || check.Mode == store.Look {
 			return
 		}
 		length := check.Bans[min(int(ban.offence), len(check.Bans)-1)]

@@ -58,8 +58,15 @@ type counter struct {
 	inBlock bool  // Hits is a slice of the slot's block
 }
 
-// load fills c with the counter id as it stands at now.
+// load is read, but stores a change that must outlast a refusal.
 func (sh *shard) load(c *counter, id fingerprint, limit *store.Limit, now int64) {
+	if sh.read(c, id, limit, now) {
+		sh.save(c, now)
+	}
+}
+
+// read fills c with the counter id as it stands at now.
+func (sh *shard) read(c *counter, id fingerprint, limit *store.Limit, now int64) (mustStore bool) {
 	s := sh.table.find(id)
 	c.id, c.slot, c.inBlock = id, s, false
 	c.limit.Kind, c.limit.Window = algorithm.Kind(limit.Algorithm), limit.Window.Microseconds()
@@ -75,9 +82,7 @@ func (sh *shard) load(c *counter, id fingerprint, limit *store.Limit, now int64)
 	} else if c.Used = int64(s.first); s.has(flagBlock) {
 		c.Hits, c.inBlock = sh.arena.hits(s.second), true
 	}
-	if c.Advance(&c.limit, now) {
-		sh.save(c, now)
-	}
+	return c.Advance(&c.limit, now)
 }
 
 // charge uses cost, which fits, and stores the counter.

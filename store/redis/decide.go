@@ -81,7 +81,7 @@ func answerFromKnown(q *store.Query, keys []*known, now int64) (refuser *known) 
 			k = &unused
 		}
 		f := k.judge(check, now+k.skew, check.Usage)
-		if f.startsBan || f.raised || check.Mode == store.Record {
+		if f.startsBan || f.raised || check.Mode == store.Record || check.Mode == store.Look {
 			return nil
 		}
 		if check.Result = f.Result; refuses(check) && k.wasRefused() && (refuser == nil || k.heard > refuser.heard) {

@@ -75,6 +75,8 @@ func (d dice) vary(rule *store.Check) store.Check {
 		check.Preflight, check.Bans = true, nil
 	case 4:
 		check.Limits = nil
+	case 5:
+		check.Mode = store.Look
 	}
 	return check
 }

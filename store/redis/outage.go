@@ -95,7 +95,7 @@ func (s *Store) bannedInOutage(q *store.Query) bool {
 	var bansOnly store.Query
 	for i := range q.Checks {
 		if check := &q.Checks[i]; len(check.Bans) > 0 && !check.Shadow && check.Mode != store.Record {
-			bansOnly.Checks = append(bansOnly.Checks, store.Check{Key: check.Key, Bans: check.Bans, Mode: store.Peek, Cost: 1})
+			bansOnly.Checks = append(bansOnly.Checks, store.Check{Key: check.Key, Bans: check.Bans, Mode: store.Look, Cost: 1})
 		}
 	}
 	isBanned := func(check store.Check) bool { return check.Result.Verdict == store.Banned }

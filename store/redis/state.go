@@ -182,7 +182,7 @@ func (st *state) judge(check *store.Check, now int64, usage []store.Usage) (f fi
 	if ban := st.banFor(check, now); now < ban.until {
 		f.Result = store.Result{Verdict: store.Banned, Offence: ban.offence, Wait: micros(max(wait, ban.until-now))}
 	} else if wait > 0 {
-		f.Result, f.startsBan = store.Result{Verdict: store.Limited, Wait: micros(wait)}, len(check.Bans) > 0
+		f.Result, f.startsBan = store.Result{Verdict: store.Limited, Wait: micros(wait)}, len(check.Bans) > 0 && check.Mode != store.Look
 	}
 	return f
 }

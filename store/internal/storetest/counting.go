@@ -177,6 +177,20 @@ var modes = []scenario{
 		f.expect(inMode(c, store.Peek), limited(time.Minute))
 		f.expect(withBans(inMode(c, store.Peek), time.Hour), newBan(1, time.Hour))
 	}},
+	{"a look sees a ban but starts none", func(f *fixture) {
+		c := withBans(ask("r", sliding(1, time.Minute)), time.Hour)
+		f.expect(inMode(c, store.Look), admitted, left(1, 0))
+		f.expect(c, admitted)
+		f.expect(inMode(c, store.Look), limited(time.Minute), left(0, time.Minute))
+		f.expect(c, newBan(1, time.Hour))
+		f.expect(inMode(c, store.Look), banned(1, time.Hour))
+	}},
+	{"a look at a raised rate leaves a bucket's own", func(f *fixture) {
+		c := ask("r", rate(store.Bucket, 1, time.Hour))
+		f.expect(c, admitted)
+		f.expect(inMode(ask("r", store.Limit{Algorithm: store.Bucket, Count: 60, Burst: 1, Window: time.Hour}), store.Look), limited(time.Minute))
+		f.expect(c, limited(time.Hour))
+	}},
 	{"a record takes what remains of each limit", func(f *fixture) {
 		c := costing(inMode(ask("r", sliding(5, time.Minute), sliding(9, time.Hour)), store.Record), 4)
 		f.expect(c, admitted, left(1, time.Minute), left(5, time.Hour))

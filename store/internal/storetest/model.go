@@ -112,7 +112,7 @@ func (m *model) judge(check store.Check, now int64) store.Result {
 		return banned(ban.offence, max(wait, time.Duration(ban.until-now)*tick))
 	case wait == 0:
 		return result
-	case len(check.Bans) == 0:
+	case len(check.Bans) == 0 || check.Mode == store.Look:
 		return limited(wait)
 	case now >= ban.forget:
 		ban.offence = 0

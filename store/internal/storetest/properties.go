@@ -89,7 +89,7 @@ func matchesModel(t *rapid.T, f *fixture, rule string) {
 		for i := range checks {
 			c := &checks[i]
 			c.Cost = drawCost(t, *c)
-			c.Mode = rapid.SampledFrom([]store.Mode{store.Charge, store.Charge, store.Charge, store.Peek, store.Record}).Draw(t, "mode")
+			c.Mode = rapid.SampledFrom([]store.Mode{store.Charge, store.Charge, store.Charge, store.Peek, store.Look, store.Record}).Draw(t, "mode")
 			c.Reserved = rapid.SampledFrom([]int64{0, 0, 0, 1, c.Cost}).Draw(t, "reserved")
 		}
 		want := newQuery(checks).Checks

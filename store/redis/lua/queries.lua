@@ -1,14 +1,14 @@
 -- Decides the queries that remain, by the same rules as store/memory.
 
-local CHARGE, RECORD = 0, 2
+local CHARGE, RECORD, LOOK = 0, 2, 3
 local ADMITTED, CROWDED, LIMITED, BANNED = 0, 1, 2, 3
 local CHECK, LIMIT, LIMIT_SIZE = '<BBBBIdII', '<dBIId', 25
 local request, filled, detailsSize = ARGV[2], 1, 0
 
--- Looks for a ban, and starts one if wait is positive. The packed lengths begin
+-- Looks for a ban, and starts one if told to. The packed lengths begin
 -- at request[at]. Returns the value, its expiry, and for a banned key the wait,
 -- the offence and whether the ban is new.
-local function judgeBan(key, value, at, shadow, wait)
+local function judgeBan(key, value, at, shadow, wait, starting)
   local others, last, forget, offence, wasShadow, from, to = take(value, 0)
   local ends, oldNetwork
   if forget and to - from >= 7 then
@@ -19,7 +19,7 @@ local function judgeBan(key, value, at, shadow, wait)
   elseif ends > now then
     return value, math.max(last, forget), math.max(wait, ends - now), offence, 0
   end
-  if wait == 0 then return value end
+  if not starting then return value end
 
   -- An index is sorted by its members' text, so that a cursor is exact.
   local function member(time, network) return string.format('%016.0f ', time) .. network .. ' ' .. key end
@@ -79,7 +79,7 @@ local function run(k, begin, trusting, refused)
   local offence, new = 0, 0
   if banSize > 0 and not record and (wait > 0 or not alone) then
     -- A ban starts only once nothing is charged.
-    local banValue, banExpiry, banWait, itsOffence, isNew = judgeBan(key, value, at, shadow, charging and 0 or wait)
+    local banValue, banExpiry, banWait, itsOffence, isNew = judgeBan(key, value, at, shadow, wait, wait > 0 and not charging and mode ~= LOOK)
     if banWait then verdict, value, expiry, wait, offence, new = BANNED, banValue, banExpiry, banWait, itsOffence, isNew end
   end
   if verdict ~= ADMITTED and charging then
@@ -90,11 +90,12 @@ local function run(k, begin, trusting, refused)
   if verdict == CROWDED and wait > 0 then verdict = LIMITED end
 
   -- Storing a refused key again gives it back an expiry that it may have lost.
-  staged[k], expiries[k] = (changed or verdict >= LIMITED) and expiry > now and value, expiry
+  staged[k], expiries[k] = mode ~= LOOK and (changed or verdict >= LIMITED) and expiry > now and value, expiry
   filled = filled + 1
   numbers[filled] = 0
   local telling = refused or watched == 1 or exhausted and shadow == 0
   if telling or verdict ~= ADMITTED then
+    if mode == LOOK then value = values[changedBy[key] or k] or '' end
     local state = telling and #value <= 32768 and value or ''
     local detail = pack('<BBIdBH', verdict, new, offence, wait, telling and 1 or 0, #state) .. state
     details = details or {}
