@@ -8,33 +8,21 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/store"
 )
-
-// ParseClient reads an address or a CIDR. A bare IPv6 address means the network
-// that it is counted as.
-func (l *Limiter) ParseClient(text string) (netip.Prefix, error) {
-	network, err := netset.Parse(text)
-	if err != nil {
-		return network, invalid("%v", err)
-	}
-	if !strings.Contains(text, "/") {
-		network = l.policy.Load().client(network.Addr())
-	}
-	return network, nil
-}
 
 // Ban refuses every request from an address or a CIDR for d, even if it is on
 // the allow list.
 func (l *Limiter) Ban(ctx context.Context, address string, d time.Duration) (store.Ban, error) {
-	network, err := l.ParseClient(address)
+	network, err := l.core.Policy().ParseClient(address)
 	if err != nil {
 		return store.Ban{}, err
 	}
 	if d < store.MinWindow || d > store.MaxDuration {
-		return store.Ban{}, invalid("a ban must last from 1ms to 10y; to shut an address out for good, list it under deny")
+		return store.Ban{}, policy.Invalid("a ban must last from 1ms to 10y; to shut an address out for good, list it under deny")
 	}
-	ban, err := l.store.Ban(ctx, network, d)
+	ban, err := l.Store().Ban(ctx, network, d)
 	if err == nil {
 		l.logger.WarnContext(ctx, "banned", "client", netset.Format(network), "for", d, "manual", true)
 	}
@@ -45,14 +33,14 @@ func (l *Limiter) Ban(ctx context.Context, address string, d time.Duration) (sto
 // network overlaps it, with the counters and records behind them, and returns
 // those bans. It also clears the client's counters under rules keyed by ip alone.
 func (l *Limiter) Unban(ctx context.Context, address string) ([]store.Ban, error) {
-	network, err := l.ParseClient(address)
+	network, err := l.core.Policy().ParseClient(address)
 	if err != nil {
 		return nil, err
 	}
 	lifted, err := l.lift(ctx, store.Selector{Network: network})
 	for _, check := range l.checksOfClient(network) {
 		if err == nil {
-			err = l.store.Reset(ctx, check.Key)
+			err = l.Store().Reset(ctx, check.Key)
 		}
 	}
 	return lifted, err
@@ -62,35 +50,38 @@ func (l *Limiter) Unban(ctx context.Context, address string) ([]store.Ban, error
 // is as Allow takes it, or as a listed ban shows it.
 func (l *Limiter) UnbanKey(ctx context.Context, rule, key string) ([]store.Ban, error) {
 	if rule == "" || key == "" {
-		return nil, invalid("freeing a key takes the rule's name and the key")
+		return nil, policy.Invalid("freeing a key takes the rule's name and the key")
 	}
 	lifted, err := l.lift(ctx, store.Selector{Rule: rule, Key: key})
 	if err != nil {
 		return lifted, err
 	}
-	p := l.begin(ctx)
-	defer p.end()
-	r := p.policy.named[rule]
+	p := l.core.Policy()
+	r := p.Rule(rule)
 	if r == nil {
 		if len(lifted) == 0 {
-			err = invalid("there is no rule named %.80q", rule)
+			err = policy.Invalid("there is no rule named %.80q", rule)
 		}
 		return lifted, err
 	}
-	p.readKey(rule, key)
-	p.readKeyAddr()
-	var built store.Key
-	built.Start(rule)
-	p.addGivenKey(&built, r)
-	more, err := l.lift(ctx, store.Selector{Rule: rule, Key: built.String()})
-	if err == nil {
-		err = l.store.Reset(ctx, built)
+	var reading policy.Reading
+	if err := reading.SelectKey(p, r, key); err != nil {
+		return lifted, err
 	}
-	return append(lifted, more...), err
+	for _, cover := range reading.Covers {
+		more, err := l.lift(ctx, store.Selector{Rule: rule, Key: cover.Key.String()})
+		if lifted = append(lifted, more...); err == nil {
+			err = l.Store().Reset(ctx, cover.Key)
+		}
+		if err != nil {
+			return lifted, err
+		}
+	}
+	return lifted, nil
 }
 
 func (l *Limiter) lift(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
-	lifted, err := l.store.Lift(ctx, sel)
+	lifted, err := l.Store().Lift(ctx, sel)
 	for _, ban := range lifted {
 		l.logger.InfoContext(ctx, "unbanned", "rule", ban.Rule, "key", ban.Key, "client", netset.Format(ban.Network), "manual", ban.Manual())
 	}
@@ -121,16 +112,16 @@ type Counter struct {
 
 // Status describes an address or a CIDR, and charges nothing.
 func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, error) {
-	network, err := l.ParseClient(address)
+	network, err := l.core.Policy().ParseClient(address)
 	if err != nil {
 		return ClientStatus{}, err
 	}
 	status := ClientStatus{Network: network}
 	given, _ := netset.Parse(address) // the lists see the full address
-	isDenied, listed := l.policy.Load().denied.Longest(given.Addr())
+	isDenied, listed := l.core.Policy().Denied.Longest(given.Addr())
 	status.Allowed, status.Denied = listed && !isDenied, isDenied
 	for cursor := ""; ; {
-		page, err := l.store.Bans(ctx, store.Selector{Network: network}, cursor, 1000)
+		page, err := l.Store().Bans(ctx, store.Selector{Network: network}, cursor, 1000)
 		if err != nil {
 			return ClientStatus{}, err
 		}
@@ -141,7 +132,7 @@ func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, err
 	}
 	checks := slices.DeleteFunc(l.checksOfClient(network), func(check store.Check) bool { return len(check.Limits) == 0 })
 	for batch := range slices.Chunk(checks, 64) {
-		if err := l.store.Decide(ctx, &store.Query{Checks: batch, Fallback: true}); err != nil {
+		if err := l.Store().Decide(ctx, &store.Query{Checks: batch, Fallback: true}); err != nil {
 			return ClientStatus{}, err
 		}
 	}
@@ -157,19 +148,19 @@ func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, err
 // checksOfClient returns a harmless check for each rule keyed by ip alone, or
 // none if the network is more than one client.
 func (l *Limiter) checksOfClient(network netip.Prefix) []store.Check {
-	policy := l.policy.Load()
-	client := policy.client(network.Addr())
+	p := l.core.Policy()
+	client := p.Client(network.Addr())
 	if network.Bits() < client.Bits() {
 		return nil
 	}
 	var checks []store.Check
-	for _, r := range policy.named {
-		if !r.keyedByIP() {
+	for _, r := range p.Named() {
+		if !r.KeyedByIP() {
 			continue
 		}
-		check := store.Check{Cost: 1, Mode: store.Peek, Shadow: r.Shadow}
+		check := store.Check{Cost: 1, Mode: store.Look, Shadow: r.Shadow}
 		if r.Plan == nil {
-			check.Limits, check.Usage = r.limits.limits, make([]store.Usage, len(r.Limit))
+			check.Limits, check.Usage = r.Limits.Store, make([]store.Usage, len(r.Limits.Store))
 		}
 		check.Key.Start(r.Name)
 		check.Key.AddNetwork(client)

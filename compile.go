@@ -2,7 +2,9 @@ package weir
 
 import (
 	"cmp"
+	"log/slog"
 	"maps"
+	"mime"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,8 +12,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/weirlimit/weir/internal/duration"
-	"github.com/weirlimit/weir/internal/route"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/respond"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -26,39 +28,22 @@ const (
 
 var defaultRate = Rate{10, 10 * time.Second}
 
-// rule is a Rule, with its defaults filled in, made ready for requests.
+// rule is a Rule with its defaults filled in, and the same made ready for requests.
 type rule struct {
 	Rule
-	match, except, countMatch []*route.Pattern
-	when, unless              []condition
-	key                       []keyPart
-	limits                    *limitSet
-	plans                     *planCache
-	shortcut                  *shortcut
-	refusals                  refusals
-
-	refusalLog, faultLog sampler
-}
-
-// limitSet is a rule's rates, or a plan's, as the store and the headers take them.
-type limitSet struct {
-	limits []store.Limit
-	// maxCost is the largest cost that can ever fit.
-	maxCost int64
-	// names and policies are each limit's name and RateLimit-Policy item.
-	names, policies []string
+	compiled *policy.Rule
 }
 
 // compileRule checks a rule. The path of a fault starts at the rule's field.
-func compileRule(spec Rule, forRoute bool) (*rule, *ConfigError) {
-	r := &rule{Rule: spec.clone()}
+func compileRule(spec Rule, forRoute bool, logger *slog.Logger) (*rule, *ConfigError) {
+	r := &rule{spec.clone(), new(policy.Rule)}
 	if len(r.Limit) == 0 && r.Concurrency == (Concurrency{}) && (forRoute || len(r.Match) > 0) {
 		r.Limit = []Rate{defaultRate}
 	}
 	steps := []func() *ConfigError{
-		r.checkName, r.compileScope, func() *ConfigError { return r.compileKey(forRoute) },
+		r.checkNames, r.compileScope, func() *ConfigError { return r.compileKey(forRoute) },
 		r.checkConcurrency, r.compileLimit, r.checkCount, r.checkBan, r.compileResponse,
-		func() *ConfigError { return checkFailureMode("on_failure", r.OnFailure) },
+		func() *ConfigError { return compileFailureMode(&r.compiled.OnFailure, "on_failure", r.OnFailure) },
 	}
 	for _, step := range steps {
 		if fault := step(); fault != nil {
@@ -69,48 +54,33 @@ func compileRule(spec Rule, forRoute bool) (*rule, *ConfigError) {
 	if forRoute && r.Direct {
 		return nil, &ConfigError{"direct", r.Name, "a direct rule matches no request, so it cannot guard a route; put it in Config.Rules"}
 	}
-	r.shortcut = newShortcut(r)
+	c := r.compiled
+	c.Name, c.Direct, c.Shadow, c.Cost, c.CountStatus = r.Name, r.Direct, r.Shadow, int64(r.Cost), r.Count.Status
+	c.Bans, c.Forget, c.Concurrency = r.Ban, r.Forget, policy.Concurrency(r.Concurrency)
+	r.bindHooks(logger)
+	c.Seal()
 	return r, nil
 }
 
-func (r *rule) checkName() *ConfigError {
-	switch {
-	case strings.TrimSpace(r.Name) == "":
+func (r *rule) checkNames() *ConfigError {
+	if strings.TrimSpace(r.Name) == "" {
 		return faultAt("name", "the rule has no name; give it one, like name: login")
-	case len(r.Name) > maxNameBytes:
-		return faultAt("name", "the name is over %d bytes; shorten it", maxNameBytes)
-	case !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, isUnprintable):
-		return faultAt("name", "the name has a character that cannot be printed; remove it")
+	}
+	return cmp.Or(checkName("name", r.Name), checkName("label", r.Label))
+}
+
+func checkName(field, name string) *ConfigError {
+	switch {
+	case len(name) > maxNameBytes:
+		return faultAt(field, "the %s is over %d bytes; shorten it", field, maxNameBytes)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, isUnprintable):
+		return faultAt(field, "the %s has a character that cannot be printed; remove it", field)
 	}
 	return nil
 }
 
 // isUnprintable spares the joiners that emoji and some scripts are written with.
 func isUnprintable(c rune) bool { return !unicode.In(c, unicode.Join_Control) && !unicode.IsGraphic(c) }
-
-func (r *rule) compileScope() *ConfigError {
-	if r.Direct && len(r.Match)+len(r.Except)+len(r.Count.Match) > 0 {
-		return faultAt("direct", "a direct rule matches no request; remove direct, or remove match, except and count.match")
-	}
-	return cmp.Or(
-		compilePatterns(&r.match, "match", r.Match),
-		compilePatterns(&r.except, "except", r.Except),
-		compilePatterns(&r.countMatch, "count.match", r.Count.Match),
-		compileConditions(&r.when, "when", r.When),
-		compileConditions(&r.unless, "unless", r.Unless),
-	)
-}
-
-func compilePatterns(into *[]*route.Pattern, path string, texts []string) *ConfigError {
-	for i, text := range texts {
-		pattern, err := route.Parse(text)
-		if err != nil {
-			return faultAt(itemPath(path, i), "%v", err)
-		}
-		*into = append(*into, pattern)
-	}
-	return nil
-}
 
 func (r *rule) checkConcurrency() *ConfigError {
 	c := &r.Concurrency
@@ -129,84 +99,6 @@ func (r *rule) checkConcurrency() *ConfigError {
 		c.Queue, c.Wait = cmp.Or(c.Queue, defaultQueue), cmp.Or(c.Wait, defaultWait)
 	}
 	return nil
-}
-
-var algorithms = map[Algorithm]store.Algorithm{Sliding: store.Sliding, Fixed: store.Fixed, Bucket: store.Bucket}
-
-func (r *rule) compileLimit() *ConfigError {
-	if len(r.Limit) == 0 {
-		if r.Concurrency.Max == 0 {
-			return faultAt("limit", "the rule has no limit; add one, like limit: 10/10s")
-		}
-		if field := r.fieldThatNeedsLimit(); field != "" && r.Plan == nil {
-			return faultAt(field, "%s does nothing without a limit; add one, like limit: 10/10s, or remove %[1]s", field)
-		}
-	}
-	r.Algorithm, r.Cost = cmp.Or(r.Algorithm, Sliding), cmp.Or(r.Cost, 1)
-	switch _, known := algorithms[r.Algorithm]; {
-	case !known:
-		return faultAt("algorithm", "%.40q is not an algorithm; write sliding, fixed or bucket", r.Algorithm)
-	case r.Burst != 0 && r.Algorithm != Bucket:
-		return faultAt("burst", "only a bucket has a burst; add algorithm: bucket, or remove burst")
-	case r.Burst < 0 || r.Burst > store.MaxCount:
-		return faultAt("burst", "the burst must be from 1 to %d", store.MaxCount)
-	case r.Cost < 0:
-		return faultAt("cost", "the cost must be at least 1")
-	}
-	var fault *ConfigError
-	if r.limits, fault = r.compileLimits(r.Limit); r.Plan != nil {
-		r.plans = new(planCache)
-	}
-	return fault
-}
-
-func (r *rule) fieldThatNeedsLimit() string {
-	switch {
-	case len(r.Ban) > 0:
-		return "ban"
-	case len(r.Count.Match)+len(r.Count.Status) > 0:
-		return "count"
-	case r.Burst != 0:
-		return "burst"
-	case r.Cost > 1:
-		return "cost"
-	case r.Algorithm != "" && r.Algorithm != Sliding:
-		return "algorithm"
-	}
-	return ""
-}
-
-func (r *rule) compileLimits(rates []Rate) (*limitSet, *ConfigError) {
-	if len(rates) > maxRates {
-		return nil, faultAt("limit", "a rule takes at most %d rates; split it", maxRates)
-	}
-	set := &limitSet{maxCost: store.MaxCount}
-	for i, rate := range rates {
-		if err := rate.validate(); err != nil {
-			return nil, faultAt(itemPath("limit", i), "%v", err)
-		}
-		limit := store.Limit{Algorithm: algorithms[r.Algorithm], Count: int64(rate.Count), Burst: int64(rate.Count), Window: rate.Window.Truncate(time.Microsecond)}
-		if slices.ContainsFunc(set.limits, func(earlier store.Limit) bool { return earlier.Window == limit.Window }) {
-			return nil, faultAt(itemPath("limit", i), "two rates have the window %s; keep the one that you mean", duration.Format(limit.Window))
-		}
-		if r.Burst > 0 && !slices.ContainsFunc(rates, func(other Rate) bool { return other.Window < rate.Window }) {
-			limit.Burst = int64(r.Burst)
-			if float64(limit.Burst)/float64(limit.Count)*float64(limit.Window) > float64(store.MaxDuration) {
-				return nil, faultAt("burst", "a burst of %d at %s would take over ten years to refill; lower it", r.Burst, rate)
-			}
-		}
-		name := r.Name
-		if len(rates) > 1 {
-			name += "-" + duration.Format(limit.Window)
-		}
-		name = quoteFieldString(name)
-		set.limits, set.maxCost = append(set.limits, limit), min(set.maxCost, limit.Burst)
-		set.names, set.policies = append(set.names, name), append(set.policies, policyItem(name, limit))
-	}
-	if int64(r.Cost) > set.maxCost {
-		return nil, faultAt("cost", "a cost of %d can never fit in a limit of %d; lower the cost or raise the limit", r.Cost, set.maxCost)
-	}
-	return set, nil
 }
 
 func (r *rule) checkCount() *ConfigError {
@@ -234,9 +126,23 @@ func (r *rule) checkBan() *ConfigError {
 	if r.Forget = cmp.Or(r.Forget, defaultForget); r.Forget < store.MinWindow || r.Forget > store.MaxDuration {
 		return faultAt("forget", "forget "+mend)
 	}
-	if !slices.ContainsFunc(r.key, keyPart.tellsClientsApart) {
+	if !slices.ContainsFunc(r.compiled.Key, policy.Part.TellsClientsApart) {
 		return faultAt("ban", "with the key %s a ban would ban everyone; add ip to the key, or remove ban", strings.Join(r.Key, ", "))
 	}
+	return nil
+}
+
+func (r *rule) compileResponse() *ConfigError {
+	custom := r.Response
+	if custom.Status != 0 && (custom.Status < 400 || custom.Status > 599) {
+		return faultAt("response.status", "%d is not a refusal; write a status from 400 to 599", custom.Status)
+	}
+	if custom.ContentType != "" {
+		if kind, _, err := mime.ParseMediaType(custom.ContentType); err != nil || !strings.Contains(kind, "/") || strings.ContainsAny(custom.ContentType, "\r\n\x00") {
+			return faultAt("response.content_type", "%.60q is not a media type; write it like text/html; charset=utf-8", custom.ContentType)
+		}
+	}
+	r.compiled.Refusals = respond.Refusals(cmp.Or(r.Label, r.Name), policy.Refusal(custom))
 	return nil
 }
 

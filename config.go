@@ -48,7 +48,7 @@ type Config struct {
 	// Skip exempts a request from the middleware, lists and bans included.
 	Skip func(*http.Request) bool
 	// OnRefuse writes the middleware's refusals. The headers are already set,
-	// except for Content-Type.
+	// except for Content-Type, and the status is the refusal's unless it writes another.
 	OnRefuse func(http.ResponseWriter, *http.Request, Decision)
 	// OnEvent hears of every decision, on the goroutine that asked for it.
 	OnEvent func(Event)
@@ -101,6 +101,6 @@ func faultAt(path, format string, args ...any) *ConfigError {
 
 // Validate returns the first fault in c as a [*ConfigError], or nil.
 func (c Config) Validate() error {
-	_, err := compilePolicy(c)
+	_, _, err := compilePolicy(c, slog.Default())
 	return err
 }

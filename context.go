@@ -30,18 +30,3 @@ func ClientAddr(ctx context.Context) netip.Addr {
 	}
 	return netip.Addr{}
 }
-
-// ViaTrustedProxy reports whether that request's peer is a trusted proxy, whose
-// other forwarding headers can then be believed too.
-func ViaTrustedProxy(ctx context.Context) bool {
-	v := visitOf(ctx)
-	return v != nil && v.viaProxy
-}
-
-// HoldsSlot reports whether that request holds a Concurrency slot. The slot is
-// freed when the handler returns, so a handler that passes work on should wait
-// for its end even if the client has left.
-func HoldsSlot(ctx context.Context) bool {
-	v := visitOf(ctx)
-	return v != nil && v.holdsSlot
-}

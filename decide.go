@@ -2,195 +2,85 @@ package weir
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"net/http"
-	"net/netip"
-	"slices"
-	"time"
+	"sync"
 
-	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/respond"
 )
 
-// standing is what the lists and the manual bans say of an address.
-type standing uint8
-
-const (
-	ordinary standing = iota
-	exempt
-	denied
-	bannedByHand
-)
-
-// decide sets p.decision. It is the one path that every request takes.
-func (p *pass) decide() error {
-	started := p.startTimer()
-	if err := p.selectRules(); err != nil {
-		return err
+// Allow charges one request by key to the named rule.
+func (l *Limiter) Allow(ctx context.Context, rule, key string) (d Decision, err error) {
+	plain, remaining, wait := l.core.Allow(rule, key)
+	if plain == nil {
+		return l.allowInFull(ctx, rule, key)
 	}
-	switch p.limiter.standing(p.policy, p.request.Addr) {
-	case ordinary:
-		if err := p.judge(); err != nil {
-			p.releaseHolds()
-			return err
-		}
-		p.conclude()
-	case exempt:
-		p.dropRules()
-		p.conclude()
-	case denied:
-		p.dropRules()
-		p.decision = Decision{Outcome: Denied, Status: http.StatusForbidden}
-	case bannedByHand:
-		wait := max(p.limiter.store.ManualBan(p.request.Addr), p.waitBehindBan(), time.Microsecond)
-		p.dropRules()
-		p.decision = Decision{Outcome: Banned, Status: http.StatusForbidden, RetryAfter: wait}
+	d.Rule, d.Remaining, d.RetryAfter = rule, int(remaining), wait
+	if d.Allowed, d.Status = wait == 0, http.StatusOK; !d.Allowed {
+		d.Outcome, d.Status = Limited, plain.Refusals[engine.Limited].Status
 	}
-	if !p.onlyRefuses || !p.decision.Allowed {
-		p.announce(started)
-	}
-	return nil
+	return d, nil
 }
 
-func (l *Limiter) standing(policy *policy, addr netip.Addr) standing {
-	if !addr.IsValid() {
-		return ordinary
-	}
-	isDenied, listed := policy.denied.Longest(addr)
-	switch {
-	case isDenied:
-		return denied
-	case l.store.ManualBan(addr) > 0:
-		return bannedByHand
-	case listed:
-		return exempt
-	}
-	return ordinary
+func (l *Limiter) allowInFull(ctx context.Context, rule, key string) (Decision, error) {
+	name := oneName.Get().(*[1]string)
+	defer oneName.Put(name)
+	name[0] = rule
+	return l.Decide(ctx, Request{Rules: name[:], Key: key})
 }
 
-func (p *pass) dropRules() { p.applied, p.asked.Checks = p.applied[:0], p.asked.Checks[:0] }
+var oneName = sync.Pool{New: func() any { return new([1]string) }}
 
-// judge sets the outcome of every applied rule.
-func (p *pass) judge() error {
-	if p.onlyRefuses {
-		_, err := p.peek()
-		return err
+// Decide charges the request to all of its rules, or to none. Since it does
+// not see the request end, it leaves Concurrency aside, and a rule with
+// Count.Status learns of failures only from [Limiter.Report].
+//
+// It fails with [ErrInvalidRequest] or the error of a done ctx. A store that is
+// out of reach is no error: the rules' FailureMode decides.
+func (l *Limiter) Decide(ctx context.Context, req Request) (Decision, error) {
+	v, asked := engine.NewVerdict(), req.forEngine(ctx, engine.Charge)
+	defer v.Release()
+	if err := l.core.Decide(ctx, &asked, v); err != nil {
+		return Decision{}, err
 	}
-	if p.http != nil && slices.ContainsFunc(p.applied, applied.hasGate) {
-		return p.judgeAtGates()
-	}
-	return p.ask()
+	return decisionOf(v), nil
 }
 
-// ask puts the checks to the store and copies its verdicts to the applied rules.
-func (p *pass) ask() error {
-	mode, needed := FailAllow, false
-	for i := range p.applied {
-		a, check := &p.applied[i], &p.asked.Checks[i]
-		if !needsStore(check) {
-			continue
-		}
-		needed = true
-		if own := p.failureMode(a.rule); mode != FailDeny && own != FailAllow && !a.rule.Shadow {
-			mode = own
-		}
+// Respond is Decide for callers that send the response themselves.
+func (l *Limiter) Respond(ctx context.Context, req Request) (Answer, error) {
+	v, asked := engine.NewVerdict(), req.forEngine(ctx, engine.Charge)
+	defer v.Release()
+	if err := l.core.Decide(ctx, &asked, v); err != nil {
+		return Answer{}, err
 	}
-	if !needed {
-		return nil
-	}
-	p.asked.Fallback = mode == FailLocal
-	err := p.callStore()
-	if err != nil && !errors.Is(err, store.ErrUnavailable) {
-		return err
-	}
-	p.decision.Degraded = err != nil || p.asked.Degraded
-	for i := range p.applied {
-		a, check := &p.applied[i], &p.asked.Checks[i]
-		if err != nil {
-			p.judgeWithoutStore(a, check)
-			continue
-		}
-		a.outcome, a.wait = verdictOutcomes[check.Result.Verdict], check.Result.Wait
-		if check.Result.NewBan {
-			a.newBan = true
-			p.logBan(check)
-		}
-	}
-	return nil
+	var response respond.Response
+	response.BuildForProxy(v)
+	answer := Answer{decisionOf(v), http.Header{}, response.Body}
+	response.AddTo(answer.Header)
+	return answer, nil
 }
 
-func needsStore(check *store.Check) bool { return len(check.Limits)+len(check.Bans) > 0 }
-
-// A crowded request is not refused: it waits, and is judged again.
-var verdictOutcomes = [...]Outcome{store.Admitted: Admitted, store.Crowded: Admitted, store.Limited: Limited, store.Banned: Banned}
-
-func (p *pass) callStore() error {
-	ctx := p.ctx
-	if p.http != nil {
-		// The store has its own timeout, and hanging up must not dodge a charge.
-		ctx = context.WithoutCancel(ctx)
-	}
-	if !p.timed {
-		return p.limiter.store.Decide(ctx, &p.asked)
-	}
-	started := sinceStart()
-	err := p.limiter.store.Decide(ctx, &p.asked)
-	p.storeElapsed += sinceStart() - started
-	return err
+// Report says how a request that Decide allowed was answered. It charges the
+// rules whose Count.Status lists status, and no others. To name only rules that
+// count no status is an [ErrInvalidRequest].
+func (l *Limiter) Report(ctx context.Context, req Request, status int) error {
+	asked := req.forEngine(ctx, engine.Charge)
+	return l.core.Report(ctx, &asked, engine.Ending{Status: status})
 }
 
-func (p *pass) failureMode(r *rule) FailureMode {
-	if r.OnFailure != "" {
-		return r.OnFailure
+func (req *Request) forEngine(ctx context.Context, mode policy.Mode) engine.Request {
+	asked := engine.Request{
+		Addr: req.Addr, Method: req.Method, Host: req.Host, Header: policy.HeaderMap(req.Header),
+		Rules: req.Rules, Key: req.Key, Cost: int64(req.Cost), Mode: mode,
 	}
-	return p.policy.onFailure
-}
-
-// retrySoon is the wait for a refusal whose end cannot be known.
-const retrySoon = time.Second
-
-func (p *pass) judgeWithoutStore(a *applied, check *store.Check) {
-	if needsStore(check) && p.failureMode(a.rule) == FailDeny {
-		a.outcome, a.wait = Unavailable, retrySoon
+	asked.SetTarget(req.Target)
+	if asked.Values = valuesOf(ctx); len(asked.Values) == 0 {
+		asked.Values = req.Values
+	} else if len(req.Values) > 0 {
+		asked.Values = maps.Clone(asked.Values)
+		maps.Copy(asked.Values, req.Values)
 	}
-	check.Usage, check.Result = check.Usage[:0], store.Result{}
-}
-
-// conclude makes one decision of the rules' outcomes.
-func (p *pass) conclude() {
-	d := &p.decision
-	d.Remaining = Unlimited
-	var refuser *applied
-	for i := range p.applied {
-		a := &p.applied[i]
-		if a.rule.Shadow {
-			continue
-		}
-		left := p.remaining(i)
-		if a.outcome != Admitted && (refuser == nil || a.wait > refuser.wait || a.wait == refuser.wait && a.outcome == Banned && refuser.outcome != Banned) {
-			refuser, d.Rule, d.Remaining = a, a.rule.Name, max(left, 0)
-		} else if refuser == nil && left != Unlimited && (d.Remaining == Unlimited || left < d.Remaining) {
-			d.Rule, d.Remaining = a.rule.Name, left
-		}
-	}
-	if refuser == nil {
-		d.Allowed, d.Status = true, http.StatusOK
-		return
-	}
-	p.refuser = refuser.rule
-	d.Outcome, d.RetryAfter, d.Status = refuser.outcome, refuser.wait, refuser.rule.refusals[refuser.outcome].Status
-	p.releaseHolds()
-}
-
-// remaining returns what is left of the tightest limit of the i'th applied rule.
-func (p *pass) remaining(i int) int {
-	if p.applied[i].outcome == Banned {
-		return 0
-	}
-	left := int64(Unlimited)
-	for _, usage := range p.asked.Checks[i].Usage {
-		if left == Unlimited || usage.Remaining < left {
-			left = usage.Remaining
-		}
-	}
-	return int(left)
+	return asked
 }

@@ -1,19 +1,17 @@
 package weir
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
-	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
 )
 
 // ErrInvalidRequest is wrapped by the error for a question that cannot be
 // answered, such as one about an unknown rule. Nothing was charged.
-var ErrInvalidRequest = errors.New("invalid request")
+var ErrInvalidRequest = policy.ErrInvalid
 
 // Request is a question for the limiter. Set what its rules need.
 type Request struct {
@@ -26,8 +24,7 @@ type Request struct {
 	Target string
 	// Header has canonical names, as in net/http.
 	Header http.Header
-	// Values serves "value:NAME" keys and conditions. If it is nil, those
-	// of [WithValue] are used.
+	// Values serves "value:NAME" keys and conditions, before those of [WithValue].
 	Values map[string]string
 
 	// Rules names the rules to apply, whatever their Match and Except say.
@@ -35,6 +32,7 @@ type Request struct {
 	Rules []string
 	// Key is who is counted under the named Rules, in place of their own keys
 	// and conditions. For a rule whose key has one part it is that part's value.
+	// A key that is an address meets the lists and manual bans, unless Addr is set.
 	Key string
 	// Cost replaces the cost of each rule if it is not zero.
 	Cost int
@@ -51,15 +49,13 @@ const (
 	Denied                     // 403: on the deny list
 	Busy                       // 503: over a rule's concurrency
 	Unavailable                // 503: the store is out of reach, under FailDeny
-	outcomes
+	Invalid                    // 400: too many values for a rule's key
 )
 
-func (o Outcome) String() string {
-	return [outcomes]string{"admitted", "limited", "banned", "denied", "busy", "unavailable"}[o]
-}
+func (o Outcome) String() string { return engine.Outcome(o).String() }
 
 // Unlimited is Decision.Remaining when no limit applied.
-const Unlimited = -1
+const Unlimited = engine.Unlimited
 
 // Decision is the limiter's answer.
 type Decision struct {
@@ -80,6 +76,13 @@ type Decision struct {
 	RetryAfter time.Duration
 }
 
+func decisionOf(v *engine.Verdict) Decision {
+	return Decision{
+		Allowed: v.Admitted(), Outcome: Outcome(v.Outcome), Degraded: v.Degraded, Status: v.Status,
+		Rule: v.Rule, Remaining: int(v.Remaining), RetryAfter: v.RetryAfter,
+	}
+}
+
 // Answer is a decision and the HTTP response that goes with it.
 type Answer struct {
 	Decision
@@ -87,71 +90,4 @@ type Answer struct {
 	Header http.Header
 	// Body is empty if the request is allowed.
 	Body string
-}
-
-// Allow charges one request by key to the named rule.
-func (l *Limiter) Allow(ctx context.Context, rule, key string) (d Decision, err error) {
-	if l.inMemory != nil && l.allowByShortcut(&d, rule, key) {
-		return d, nil
-	}
-	p := l.begin(ctx)
-	p.readKey(rule, key)
-	err = p.decide()
-	d = p.decision
-	p.end()
-	return d, err
-}
-
-// Decide charges the request to all of its rules, or to none. Since it does
-// not see the request end, it leaves Concurrency aside, and a rule with
-// Count.Status learns of failures only from [Limiter.Report].
-//
-// It fails with [ErrInvalidRequest] or the error of a done ctx. A store that is
-// out of reach is no error: the rules' FailureMode decides.
-func (l *Limiter) Decide(ctx context.Context, req Request) (Decision, error) {
-	p := l.begin(ctx)
-	defer p.end()
-	p.readRequest(&req)
-	err := p.decide()
-	return p.decision, err
-}
-
-// Respond is Decide for callers that send the response themselves.
-func (l *Limiter) Respond(ctx context.Context, req Request) (Answer, error) {
-	p := l.begin(ctx)
-	defer p.end()
-	p.readRequest(&req)
-	if err := p.decide(); err != nil {
-		return Answer{}, err
-	}
-	answer := Answer{Decision: p.decision, Header: http.Header{}}
-	p.fields().addTo(answer.Header)
-	if !answer.Allowed {
-		refusal := p.refusal(answer.Header)
-		answer.Header.Set("Content-Type", refusal.ContentType)
-		answer.Body = refusal.Body
-	}
-	return answer, nil
-}
-
-// Report says how a request that Decide allowed was answered. It charges the
-// rules whose Count.Status lists status, and no others.
-func (l *Limiter) Report(ctx context.Context, req Request, status int) error {
-	if status < 100 || status > 599 {
-		return invalid("%d is not an HTTP status", status)
-	}
-	p := l.begin(ctx)
-	defer p.end()
-	p.readRequest(&req)
-	if err := p.selectRules(); err != nil {
-		return err
-	}
-	if l.standing(p.policy, p.request.Addr) != ordinary {
-		return nil
-	}
-	// What a shadow rule would have refused could not have failed.
-	pending := slices.DeleteFunc(p.pendingFailures(), func(f pendingFailure) bool {
-		return f.check.Shadow && slices.Contains(f.statuses, status) && l.look(ctx, []store.Check{f.check})[0] > 0
-	})
-	return l.record(ctx, pending, status)
 }

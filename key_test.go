@@ -43,7 +43,7 @@ func TestMissingPartsFallBackToTheAddress(t *testing.T) {
 	s.from(bob).expect(200, "/")
 	s.expect(429, "/")
 	s.expect(429, "/", "X-Api-Key: ")
-	s.expect(429, "/", "X-Api-Key: a", "X-Api-Key: b")
+	s.expect(429, "/", "X-Api-Key: ", "X-Api-Key: b")
 	s.expect(200, "/", "X-Api-Key: "+alice)
 	s.expect(200, "/", "X-Api-Key: a", "X-Api-Key: a")
 	s.from(bob).expect(429, "/", "X-Api-Key: a")

@@ -8,62 +8,46 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
-	"github.com/weirlimit/weir/internal/engine/gate"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/store"
 	"github.com/weirlimit/weir/store/memory"
 )
 
 // Limiter decides which requests to admit. It is safe for concurrent use.
 type Limiter struct {
-	store       store.Store
-	inMemory    *memory.Store // store, if that is what it is
-	sharedStore bool
-	policy      atomic.Pointer[policy]
-	observers   atomic.Pointer[[]*observer] // nil if there are none
-	passes      sync.Pool
+	handle
+	core *engine.Engine
 
 	skip     func(*http.Request) bool
 	onRefuse func(http.ResponseWriter, *http.Request, Decision)
 	logger   *slog.Logger
 
-	// mu orders the writers of policy and observers, and guards what follows.
+	// mu orders the writers of the engine's policy, and guards what follows.
 	mu     sync.Mutex
 	config Config
+	rules  []*rule
 	routes map[string]*rule
-
-	gates   gate.Set
-	tickets atomic.Uint64
-
-	waitsBehindBans waitCache
-	addressLog      sampler // refusals that belong to no rule
-	proxyHint       atomic.Bool
 }
+
+// handle is embedded for engine.Of.
+type handle = engine.Handle
 
 // New returns a limiter, which owns cfg.Store from then on. A fault in cfg is
 // a [*ConfigError].
 func New(cfg Config) (*Limiter, error) {
-	l := &Limiter{
-		store:    cfg.Store,
-		skip:     cfg.Skip,
-		onRefuse: cfg.OnRefuse,
-		logger:   cmp.Or(cfg.Logger, slog.Default()),
-		routes:   map[string]*rule{},
+	l := &Limiter{skip: cfg.Skip, onRefuse: cfg.OnRefuse, logger: cmp.Or(cfg.Logger, slog.Default()), routes: map[string]*rule{}}
+	first, rules, err := compilePolicy(cfg, l.logger)
+	if err == nil && cfg.Store == nil {
+		cfg.Store, err = memory.New(memory.Options{MaxBytes: cfg.MaxMemory, Logger: l.logger})
 	}
-	l.passes.New = func() any { return &pass{limiter: l} }
-	if err := l.Reload(cfg); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	if l.store == nil {
-		inMemory, err := memory.New(memory.Options{MaxBytes: cfg.MaxMemory, Logger: l.logger})
-		if err != nil {
-			return nil, err
-		}
-		l.store = inMemory
-	}
-	l.inMemory, _ = l.store.(*memory.Store)
-	l.sharedStore = l.store.Stats().Shared
+	l.core = engine.New(cfg.Store, l.logger)
+	l.handle = l.core.Handle()
+	l.install(cfg, first, rules)
 	if cfg.OnEvent != nil {
 		l.Observe(func(event *Event) { cfg.OnEvent(event.Clone()) })
 	}
@@ -71,10 +55,10 @@ func New(cfg Config) (*Limiter, error) {
 }
 
 // Close closes the store.
-func (l *Limiter) Close() error { return l.store.Close() }
+func (l *Limiter) Close() error { return l.Store().Close() }
 
 // Store returns where the limiter counts, for its health and its list of bans.
-func (l *Limiter) Store() store.Store { return l.store }
+func (l *Limiter) Store() store.Store { return l.core.Store() }
 
 // SetRules replaces Config.Rules atomically. Counters and bans survive, and
 // the rules of Limit and Route stay. After an error nothing has changed.
@@ -95,42 +79,47 @@ func (l *Limiter) Reload(cfg Config) error {
 }
 
 func (l *Limiter) apply(cfg Config) error {
-	next, err := compilePolicy(cfg)
+	next, rules, err := compilePolicy(cfg, l.logger)
 	if err != nil {
 		return err
 	}
-	for i, r := range next.rules {
+	for i, r := range rules {
 		if route := l.routes[r.Name]; route != nil && !route.sameAs(r) {
 			return &ConfigError{itemPath("rules", i) + ".name", r.Name, nameTaken}
 		}
 	}
-	maps.Copy(next.named, l.routes)
+	l.install(cfg, next, rules)
+	return nil
+}
+
+func (l *Limiter) install(cfg Config, next *policy.Policy, rules []*rule) {
 	cfg.Allow, cfg.Deny = slices.Clone(cfg.Allow), slices.Clone(cfg.Deny)
 	cfg.TrustedProxies, cfg.CORSOrigins = slices.Clone(cfg.TrustedProxies), slices.Clone(cfg.CORSOrigins)
-	l.config = cfg
-	l.policy.Store(next)
-	return nil
+	l.config, l.rules = cfg, rules
+	var routes []*policy.Rule
+	for _, r := range l.routes {
+		routes = append(routes, r.compiled)
+	}
+	l.core.SetPolicy(next.WithRoutes(routes...))
 }
 
 const nameTaken = "this name is already in use with other settings; give one of the two rules another name"
 
-// register adds the rule of a route, or returns its twin.
-func (l *Limiter) register(spec Rule) (*rule, error) {
-	r, fault := compileRule(spec, true)
+// register adds the rule of a route.
+func (l *Limiter) register(spec Rule) (*policy.Rule, error) {
+	r, fault := compileRule(spec, true, l.logger)
 	if fault != nil {
 		return nil, fault
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	next := *l.policy.Load()
-	if twin := next.named[r.Name]; twin != nil && !twin.sameAs(r) {
+	clashes := func(other *rule) bool { return other != nil && other.Name == r.Name && !other.sameAs(r) }
+	if clashes(l.routes[r.Name]) || slices.ContainsFunc(l.rules, clashes) {
 		return nil, &ConfigError{"name", r.Name, nameTaken}
 	}
 	l.routes[r.Name] = r
-	next.named = maps.Clone(next.named)
-	next.named[r.Name] = r
-	l.policy.Store(&next)
-	return r, nil
+	l.core.SetPolicy(l.core.Policy().WithRoutes(r.compiled))
+	return r.compiled, nil
 }
 
 // Rules returns the rules in force with their defaults filled in: those of the
@@ -140,7 +129,7 @@ func (l *Limiter) Rules() []Rule {
 	defer l.mu.Unlock()
 	var configured, routes []Rule
 	unlisted := maps.Clone(l.routes)
-	for _, r := range l.policy.Load().rules {
+	for _, r := range l.rules {
 		configured = append(configured, r.clone())
 		delete(unlisted, r.Name)
 	}

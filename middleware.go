@@ -4,8 +4,14 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"sync"
 
 	"github.com/weirlimit/weir/internal/clientip"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/respond"
+	"github.com/weirlimit/weir/internal/route"
 )
 
 // Handler guards every request to next by Config.Rules.
@@ -32,97 +38,94 @@ func (l *Limiter) Route(spec Rule) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler { return l.guard(r, next) }
 }
 
-func (l *Limiter) guard(route *rule, next http.Handler) http.Handler {
+func (l *Limiter) guard(route *policy.Rule, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if l.skip != nil && l.skip(r) {
 			next.ServeHTTP(w, r)
-		} else if v := l.admit(w, r, route); v != nil {
-			v.serve(w, r, next)
+			return
+		}
+		v := engine.NewVerdict()
+		defer v.Release() // also if a hook or the handler panics
+		visit, err := l.decideHTTP(r, route, engine.Hold, v)
+		if err != nil {
+			// Rules were checked when they were set and every peer has an address,
+			// so only a store of the program's own gets here.
+			l.logger.Error("the store failed", "error", err)
+		}
+		if v.Admitted() {
+			visit.serve(w, v, next)
+		} else {
+			l.refuse(w, r, v)
 		}
 	})
 }
 
-// admit returns the visit of an admitted request, and answers any other.
-func (l *Limiter) admit(w http.ResponseWriter, r *http.Request, route *rule) *visit {
-	p := l.begin(r.Context())
-	defer p.end()
-	defer p.releaseHolds() // in case a hook panics; a visit takes them over
-	p.route, p.outer = route, visitOf(r.Context())
-	viaProxy := p.readHTTP(r)
-	if err := p.decide(); err != nil {
-		// Rules were checked when they were set and every peer has an address,
-		// so only a store of the program's own gets here.
-		l.logger.Error("the store failed", "error", err)
-		p.dropRules()
-		p.refuser, p.decision = nil, Decision{Outcome: Unavailable, Status: http.StatusServiceUnavailable, RetryAfter: retrySoon}
-	}
-	if p.decision.Allowed {
-		return p.startVisit(viaProxy)
-	}
-	p.refuse(w, r)
-	return nil
-}
-
 // Refuse answers r as [Limiter.Handler] would, if that would refuse it at once.
 // Otherwise it charges and writes nothing, and reports false. It is for turning
-// a flood away before costly work that must precede Handler.
+// a flood away before costly work that must precede Handler, so it leaves aside
+// the rules that need a value or a KeyFunc's key which is not yet known.
 func (l *Limiter) Refuse(w http.ResponseWriter, r *http.Request) bool {
 	if l.skip != nil && l.skip(r) {
 		return false
 	}
-	p := l.begin(r.Context())
-	defer p.end()
-	p.outer, p.onlyRefuses = visitOf(r.Context()), true
-	p.readHTTP(r)
-	if p.decide() != nil || p.decision.Allowed {
+	v := engine.NewVerdict()
+	defer v.Release()
+	if _, err := l.decideHTTP(r, nil, engine.Screen, v); err != nil || v.Admitted() {
 		return false
 	}
-	p.refuse(w, r)
+	l.refuse(w, r, v)
 	return true
 }
 
-func (p *pass) refuse(w http.ResponseWriter, r *http.Request) {
-	header := w.Header()
-	if p.preflight && p.approvePreflight(header) {
-		w.WriteHeader(http.StatusNoContent)
+func (l *Limiter) decideHTTP(r *http.Request, route *policy.Rule, mode policy.Mode, v *engine.Verdict) (*visit, error) {
+	ctx := r.Context()
+	visit := &visit{Context: ctx, limiter: l, outer: visitOf(ctx), request: r, addr: l.ClientAddr(r)}
+	return visit, l.core.Decide(ctx, &engine.Request{
+		Addr: visit.addr, Method: r.Method, Host: r.Host, Path: pathAsSent(r.URL), Query: r.URL.RawQuery,
+		Header: policy.HeaderMap(r.Header), Values: valuesOf(ctx), Route: route, Mode: mode, Program: visit,
+	}, v)
+}
+
+// pathAsSent is EscapedPath that also keeps a spelling with an odd byte in it.
+func pathAsSent(u *url.URL) string {
+	// Middleware that rewrites Path may leave RawPath behind, and routers then ignore that.
+	var room [256]byte
+	if u.RawPath != "" && string(route.AppendUnescaped(room[:0], u.RawPath)) == u.Path {
+		return u.RawPath
+	}
+	if path := u.EscapedPath(); path != "" {
+		return path
+	}
+	return "/" + u.Opaque
+}
+
+var responses = sync.Pool{New: func() any { return new(respond.Response) }}
+
+// addFields adds the fields of v's response to header, and returns the rest of it.
+func addFields(header http.Header, v *engine.Verdict) (status int, body string) {
+	response := responses.Get().(*respond.Response)
+	defer responses.Put(response)
+	response.Build(v)
+	response.AddTo(header)
+	return response.Status, response.Body
+}
+
+func (l *Limiter) refuse(w http.ResponseWriter, r *http.Request, v *engine.Verdict) {
+	status, body := addFields(w.Header(), v)
+	if l.onRefuse == nil || status == http.StatusNoContent {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
 		return
 	}
-	p.fields().addTo(header)
-	refusal := p.refusal(header)
-	if p.limiter.onRefuse != nil {
-		p.limiter.onRefuse(w, r, p.decision)
-		return
-	}
-	header["Content-Type"] = []string{refusal.ContentType}
-	w.WriteHeader(refusal.Status)
-	_, _ = io.WriteString(w, refusal.Body)
+	w.Header().Del("Content-Type")
+	refusal := &writer{ResponseWriter: w, implied: status}
+	l.onRefuse(refusal, r, decisionOf(v))
+	refusal.fixStatus()
 }
 
 // ClientAddr returns the address that the middleware counts r under: its peer,
 // or the client that a trusted proxy names.
 func (l *Limiter) ClientAddr(r *http.Request) netip.Addr {
-	addr, _ := l.clientAddr(l.policy.Load(), r)
+	addr, _ := l.core.Client(clientip.Peer(r.RemoteAddr), policy.HeaderMap(r.Header))
 	return addr
-}
-
-func (l *Limiter) clientAddr(policy *policy, r *http.Request) (addr netip.Addr, viaProxy bool) {
-	peer := clientip.Peer(r.RemoteAddr)
-	if policy.trusted.Contains(peer) {
-		return clientip.Walk(peer, policy.clientHeader, r.Header[policy.clientHeader], &policy.trusted), true
-	}
-	if !l.proxyHint.Load() && (peer.IsPrivate() || peer.IsLoopback()) {
-		l.hintAtProxy(peer, r.Header, policy.clientHeader)
-	}
-	return peer, false
-}
-
-// hintAtProxy says, once, that all clients of a proxy are being counted as one.
-func (l *Limiter) hintAtProxy(peer netip.Addr, header http.Header, configured string) {
-	for _, name := range [...]string{configured, "X-Forwarded-For", "X-Real-Ip", "Forwarded"} {
-		if len(header[name]) > 0 && l.proxyHint.CompareAndSwap(false, true) {
-			l.logger.Warn("a peer that is not trusted sent a forwarding header, so all its clients count as one; "+
-				"if it is your proxy, add it to client.trusted_proxies (--trusted-proxies, Config.TrustedProxies)",
-				"peer", peer, "header", name)
-		}
-	}
 }

@@ -64,7 +64,7 @@ func TestNestedMiddlewareChargesANameOnce(t *testing.T) {
 		s := siteWith(t, weir.Rule{Name: "all", Limit: weir.Rates("3/m")})
 		other := newLimiter(t, weir.Config{})
 		s = s.serving(s.Handler(other.Limit("all", "9/m")(s.Handler(s.Limit("all", "3/m")(s.Limit("inner", "2/m")(app))))))
-		wantHeader(t, s.expect(200, "/"), "RateLimit", `"all";r=2;t=60`, `"all";r=8;t=60`, `"inner";r=1;t=60`)
+		wantHeader(t, s.expect(200, "/"), "RateLimit", `"inner";r=1;t=60`, `"all";r=8;t=60`, `"all";r=2;t=60`)
 		s.expect(200, "/")
 		s.expect(429, "/")
 	})
@@ -128,7 +128,7 @@ func TestStreamsPassUnderCountStatus(t *testing.T) {
 func TestRootPackageLinksNoHeavyLibrary(t *testing.T) {
 	modules := must(exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output())
 	for module := range strings.FieldsSeq(string(modules)) {
-		if module != "github.com/weirlimit/weir" && module != "github.com/felixge/httpsnoop" {
+		if module != "github.com/weirlimit/weir" {
 			t.Errorf("the root package links %s", module)
 		}
 	}

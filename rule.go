@@ -12,6 +12,8 @@ type Rule struct {
 	// Name is required. Counters and bans are kept under it, so they survive
 	// reloads and agree across instances.
 	Name string
+	// Label is what clients see in place of Name, in headers and refusals.
+	Label string
 
 	// Match and Except are patterns, "[METHOD ][host]/path". With no Match the
 	// rule covers every request.
@@ -23,7 +25,8 @@ type Rule struct {
 
 	// Key lists who is counted: "ip" (the default), "path", "method", "host",
 	// "header:NAME", "cookie:NAME", "query:NAME", "param:NAME", "value:NAME" or
-	// "global". A missing, empty or ambiguous part becomes the client's address.
+	// "global". A missing or empty part becomes the client's address, and each
+	// of several values is counted.
 	Key []string
 
 	// Limit is one rate, or several of different windows. It defaults to 10/10s
@@ -54,7 +57,8 @@ type Rule struct {
 	Response Response
 
 	// KeyFunc, in place of Key, gives the middleware the key of a request, such
-	// as the signed-in user. An empty result becomes the client's address.
+	// as the signed-in user. An empty result becomes the client's address. Calls
+	// that have no http.Request must give the key.
 	KeyFunc func(*http.Request) string
 	// Skip exempts a request in the middleware from this rule.
 	Skip func(*http.Request) bool
@@ -91,8 +95,7 @@ type Count struct {
 	// Match counts only requests that match a pattern. The rule's other
 	// requests are refused only during a ban.
 	Match []string
-	// Status counts only requests that are answered with one of these codes,
-	// or abandoned before they are answered.
+	// Status counts only requests that the application answers with one of these codes.
 	Status []int
 }
 

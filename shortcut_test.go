@@ -17,17 +17,13 @@ func TestAllowAgreesWithDecide(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			rule := randomRule(random, "r")
-			rule.Key = pick(random, nil, nil, list("value:user"))
-			var events [2]string
+			rule.Key = pick(random, nil, nil, list("value:user"), list("header:Authorization"), list("ip", "path"))
 			var limiters [2]*weir.Limiter
 			for i := range limiters {
-				limiters[i] = newLimiter(t, weir.Config{Rules: []weir.Rule{rule}, Deny: list(bob), OnEvent: func(e weir.Event) {
-					e.Elapsed, e.StoreElapsed = 0, 0
-					events[i] = fmt.Sprint(e)
-				}})
+				limiters[i] = newLimiter(t, weir.Config{Rules: []weir.Rule{rule}, Deny: list(bob)})
 			}
 			for step := range 100 {
-				key := pick(random, "ann", "ann", alice, "2001:db8::1", "2001:db8::2", bob)
+				key := pick(random, "ann", "ann", "bearer t", "Bearer t", alice, "2001:db8::1", "2001:db8::2", bob)
 				req := weir.Request{Rules: list("r"), Key: key}
 				var got weir.Decision
 				if random.IntN(4) == 0 {
@@ -37,7 +33,6 @@ func TestAllowAgreesWithDecide(t *testing.T) {
 				}
 				what := fmt.Sprintf("seed %d, step %d", seed, step)
 				equal(t, what, got, must(limiters[1].Decide(t.Context(), req)))
-				equal(t, what, events[0], events[1])
 				time.Sleep(pick(random, 0, 0, time.Millisecond, 300*time.Millisecond))
 			}
 		})

@@ -1,37 +1,29 @@
 package weir
 
 import (
-	"bufio"
 	"context"
-	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"slices"
-	"sync"
+	"strings"
 
-	"github.com/felixge/httpsnoop"
-
-	"github.com/weirlimit/weir/internal/engine/gate"
+	"github.com/weirlimit/weir/internal/engine"
 )
 
-// visit is an admitted request while its handler runs, and that handler's context.
+// visit is a request in one middleware, and the context of the handler behind it.
+// That context may outlive the request, so it copies what it tells of the verdict.
 type visit struct {
 	context.Context
 	limiter *Limiter
 	outer   *visit
+	request *http.Request
 
-	addr      netip.Addr
-	viaProxy  bool
-	holdsSlot bool
-	rules     []string
-	ruleRoom  [2]string
+	addr     netip.Addr
+	rules    []string // sorted
+	ruleRoom [2]string
 
-	header          http.Header
-	fields          fields
-	pending         []pendingFailure
-	reserves, slots []*gate.Hold
-	answered        sync.Once
+	verdict *engine.Verdict // until the handler returns
+	writer  writer
 }
 
 type visitKey struct{}
@@ -48,103 +40,43 @@ func visitOf(ctx context.Context) *visit {
 	return v
 }
 
-// decided reports whether l has applied the named rule to this request already.
-func (v *visit) decided(l *Limiter, name string) bool {
-	return v != nil && (v.limiter == l && slices.Contains(v.rules, name) || v.outer.decided(l, name))
+// Decided implements policy.Program.
+func (v *visit) Decided(rule string) bool {
+	for outer := v.outer; outer != nil; outer = outer.outer {
+		if _, found := slices.BinarySearch(outer.rules, rule); found && outer.limiter == v.limiter {
+			return true
+		}
+	}
+	return false
 }
 
-// startVisit takes over what an admitted pass holds.
-func (p *pass) startVisit(viaProxy bool) *visit {
-	v := &visit{
-		Context: p.ctx, limiter: p.limiter, outer: p.outer,
-		addr: p.request.Addr, viaProxy: viaProxy, holdsSlot: p.outer != nil && p.outer.holdsSlot,
-		fields: p.fields(), pending: p.pendingFailures(),
-	}
-	v.rules = v.ruleRoom[:0]
-	for i := range p.applied {
-		a := &p.applied[i]
-		v.rules = append(v.rules, a.rule.Name)
-		if a.reserve != nil {
-			v.reserves = append(v.reserves, a.reserve)
-		}
-		if a.slot != nil {
-			v.slots, v.holdsSlot = append(v.slots, a.slot), v.holdsSlot || !a.rule.Shadow
-		}
-		a.reserve, a.slot = nil, nil
-	}
-	return v
-}
+// Param implements policy.Program.
+func (v *visit) Param(name string) string { return v.request.PathValue(name) }
 
-func (v *visit) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	status := statusUnknown // if the handler panics
-	defer func() {
-		v.answer(status)
-		for _, slot := range v.slots {
-			slot.Release()
-		}
-	}()
-	if v.fields != (fields{}) || len(v.pending) > 0 {
-		v.header = w.Header()
-		v.fields.addTo(v.header)
-		if len(v.pending) > 0 || !keepsHeaders(next) {
-			w = v.watch(w)
-		}
+// serve runs the handler of an admitted request.
+func (v *visit) serve(w http.ResponseWriter, verdict *engine.Verdict, next http.Handler) {
+	v.verdict, v.rules = verdict, v.ruleRoom[:0]
+	for i := range verdict.Rules {
+		v.rules = append(v.rules, verdict.Rules[i].Rule.Name)
 	}
-	next.ServeHTTP(w, r.WithContext(v))
+	slices.SortFunc(v.rules, strings.Compare)
+	if len(v.rules) == 0 {
+		next.ServeHTTP(w, v.request.WithContext(v))
+		return
+	}
+	v.writer = writer{ResponseWriter: w, implied: http.StatusOK, visit: v}
+	status := noStatus // if the handler panics
+	defer func() { v.writer.announce(status) }()
+	next.ServeHTTP(&v.writer, v.request.WithContext(v))
 	status = http.StatusOK
 }
 
-// keepsHeaders reports whether a handler promises never to remove or replace a
-// response header, as the gateway does. Its writer then need not be wrapped.
-func keepsHeaders(handler http.Handler) bool {
-	keeper, ok := handler.(interface{ KeepsHeaders() bool })
-	return ok && keeper.KeepsHeaders()
-}
+const noStatus = 0
 
-// answer runs just before the status is sent, so that a client cannot learn of
-// a failure before it is counted.
-func (v *visit) answer(status int) {
-	v.answered.Do(func() {
-		// The handler may have replaced the fields, or a proxied 1xx cleared them.
-		v.fields.restore(v.header)
-		if len(v.pending) == 0 {
-			return
-		}
-		if v.Err() != nil {
-			status = statusUnknown
-		}
-		if err := v.limiter.record(context.WithoutCancel(v), v.pending, status); err != nil {
-			v.limiter.logger.Error("the store failed to count a failure", "error", err)
-		}
-		for _, reserve := range v.reserves {
-			reserve.Release()
-		}
-	})
-}
-
-// watch returns w, with all its optional methods, calling answer before the
-// first thing that fixes the status.
-func (v *visit) watch(w http.ResponseWriter) http.ResponseWriter {
-	return httpsnoop.Wrap(w, httpsnoop.Hooks{
-		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
-			return func(status int) {
-				if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-					v.answer(status)
-				}
-				next(status)
-			}
-		},
-		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
-			return func(body []byte) (int, error) { v.answer(http.StatusOK); return next(body) }
-		},
-		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(body io.Reader) (int64, error) { v.answer(http.StatusOK); return next(body) }
-		},
-		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
-			return func() { v.answer(http.StatusOK); next() }
-		},
-		Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
-			return func() (net.Conn, *bufio.ReadWriter, error) { v.answer(http.StatusSwitchingProtocols); return next() }
-		},
-	})
+// answer runs just before the status is sent.
+func (v *visit) answer(header http.Header, status int) {
+	addFields(header, v.verdict)
+	if status != noStatus {
+		_ = v.verdict.Settle(v.Context, engine.Ending{Status: status}) // it logs its error
+	}
 }

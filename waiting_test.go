@@ -72,7 +72,7 @@ func TestSimultaneousLogins(t *testing.T) {
 	for _, takes := range []time.Duration{0, 100 * time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
 			s, slow := slowSite(t, takes, withBan(login))
-			wantStatuses(t, s.atOnce(200, "/", fails), map[int]int{401: 5, 403: 195})
+			wantStatuses(t, s.atOnce(200, "POST /", fails), map[int]int{401: 5, 403: 195})
 			equal(t, "reached the application", slow.served.Load(), 5)
 			wantStatuses(t, s.from(bob).atOnce(200, "/"), map[int]int{200: 200})
 		})
@@ -84,7 +84,7 @@ func TestWaitingChargesOtherRulesOnce(t *testing.T) {
 		s, slow := slowSite(t, time.Second, login, weir.Rule{Name: "all", Limit: weir.Rates("100/h")})
 		s.expectTimes(3, 401, "/", fails)
 		slow.worst.Store(0)
-		wantStatuses(t, s.atOnce(20, "/"), map[int]int{200: 20})
+		wantStatuses(t, s.atOnce(20, "POST /"), map[int]int{200: 20})
 		equal(t, "in flight", slow.worst.Load(), 2)
 		equal(t, "remaining", must(s.Status(t.Context(), alice)).Counters[0].Remaining, 77)
 	})
@@ -94,31 +94,33 @@ func TestWaitingForAnAllowanceIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := slowSite(t, time.Minute, withBan(login))
 		waited := make(chan map[int]int)
-		go func() { waited <- s.atOnce(5+256, "/") }()
+		go func() { waited <- s.atOnce(5+256, "POST /") }()
 		synctest.Wait()
 		start := time.Now()
-		wantHeader(t, s.expect(429, "/"), "Retry-After", "1")
+		wantHeader(t, s.expect(429, "POST /"), "Retry-After", "1")
 		equal(t, "the wait with a full queue", time.Since(start), 0)
 
 		time.Sleep(30 * time.Second)
 		synctest.Wait()
-		s.expect(429, "/")
+		s.expect(429, "POST /")
 		wantStatuses(t, <-waited, map[int]int{200: 5, 429: 256})
 		s.expect(200, "/")
 	})
 }
 
-func TestAbandonedAndPanickingRequestsFail(t *testing.T) {
-	s := siteWith(t, login)
+func TestOnlyTheApplicationsStatusCounts(t *testing.T) {
+	s := siteWith(t, withBan(login))
 	gone, hangUp := context.WithCancel(t.Context())
 	hangUp()
-	for range 3 {
+	for range 10 {
 		s.serve(s.request("/").WithContext(gone))
-	}
-	for range 2 {
 		servePanicking(t, s)
 	}
-	s.expect(429, "/")
+	s.expect(200, "/")
+	for range 5 {
+		s.serve(s.request("/", fails).WithContext(gone))
+	}
+	s.expect(403, "/")
 }
 
 func servePanicking(t *testing.T, s site) {
@@ -167,7 +169,6 @@ func TestConcurrencyIsFirstComeFirstServed(t *testing.T) {
 		s := siteWith(t, reports(weir.Concurrency{Max: 1, Wait: time.Minute}))
 		var served []string
 		s = s.serving(s.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			equal(t, "holds a slot", weir.HoldsSlot(r.Context()), true)
 			served = append(served, r.URL.Path)
 			time.Sleep(time.Second)
 		})))
@@ -217,7 +218,7 @@ func TestAllowanceThatReturnsIsUsedWhileASlowRequestRuns(t *testing.T) {
 		wg.Go(func() { quick.serving(quick.Handler(&slowApp{takes: time.Minute})).send("/") })
 		time.Sleep(2 * time.Second)
 		start := time.Now()
-		quick.expect(200, "/")
+		quick.expect(200, "POST /")
 		equal(t, "the wait", time.Since(start), 0)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirlimit/weir/internal/adminapi"
 	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/store"
 )
@@ -25,7 +26,7 @@ func (h *Handler) listBans(r *http.Request) (adminapi.BanPage, error) {
 	}
 	sel := store.Selector{Rule: query.Get("rule"), Key: query.Get("key")}
 	if address := strings.TrimSpace(query.Get("address")); address != "" {
-		if sel.Network, err = h.limiter.ParseClient(address); err != nil {
+		if sel.Network, err = engine.Of(h.limiter).Policy().ParseClient(address); err != nil {
 			return none, err
 		}
 	}

@@ -58,7 +58,7 @@ func (h *Handler) switchSampleTraffic(r *http.Request) (adminapi.SampleTraffic, 
 func grouped(c traffic.Counts) adminapi.Counts {
 	return adminapi.Counts{
 		Admitted: c[weir.Admitted],
-		Refused:  c[weir.Limited] + c[weir.Busy] + c[weir.Unavailable],
+		Refused:  c[weir.Limited] + c[weir.Busy] + c[weir.Unavailable] + c[weir.Invalid],
 		Banned:   c[weir.Banned] + c[weir.Denied],
 	}
 }

@@ -77,6 +77,7 @@ func (f *File) parsePath(text string) (string, error) {
 func ruleReader(rule *weir.Rule) reader {
 	return fields{
 		"name":      one(&rule.Name, parseText),
+		"label":     one(&rule.Label, parseText),
 		"match":     many(&rule.Match, parseText),
 		"except":    optional(many(&rule.Except, parseText)),
 		"when":      list(&rule.When, conditionReader),

@@ -13,6 +13,7 @@ import (
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/admin"
 	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/serve/check"
 	"github.com/weirlimit/weir/internal/serve/gateway"
 	"github.com/weirlimit/weir/internal/serve/listen"
@@ -130,12 +131,12 @@ func (s *service) addGateway() error {
 	if err != nil {
 		return err
 	}
-	proxy, err := gateway.New(gateway.Options{Upstream: settings.Upstream, Timeout: settings.Timeout, Logger: s.logger})
+	proxy, err := gateway.New(engine.Of(s.limiter), gateway.Options{Upstream: settings.Upstream, Timeout: settings.Timeout, Logger: s.logger})
 	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, proxy.Close)
-	s.listeners = append(s.listeners, listen.Listener{Name: "gateway", Addr: settings.Listen, Guard: s.limiter, Handler: proxy, TLS: tlsConfig})
+	s.listeners = append(s.listeners, listen.Listener{Name: "gateway", Addr: settings.Listen, Handler: proxy, TLS: tlsConfig})
 	return nil
 }
 

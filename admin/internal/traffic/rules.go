@@ -20,11 +20,11 @@ type RuleCounts struct {
 	Bans     uint64 // started
 }
 
-// ruleCell is a rule's counters in one stripe. It fills a cache line.
+// ruleCell is a rule's counters in one stripe. It fills whole cache lines.
 type ruleCell struct {
 	verdicts liveCounts
 	bans     atomic.Uint64
-	_        [8]byte
+	_        [127 - (8*outcomes+7)%128]byte
 }
 
 type liveRule struct {

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/store"
 )
 
 // class sorts decisions for the tables. Each class is sampled at a rate of its
@@ -24,7 +26,15 @@ const (
 	classes
 )
 
-var refusalClasses = [outcomes]class{weir.Limited: refused, weir.Busy: refused, weir.Unavailable: refused, weir.Banned: banned, weir.Denied: banned}
+func classOf(outcome engine.Outcome) class {
+	switch outcome {
+	case engine.Admitted:
+		return admitted
+	case engine.Banned, engine.Denied:
+		return banned
+	}
+	return refused
+}
 
 // ExactRate is how many decisions a second of each class reach the tables
 // before sampling begins.
@@ -50,7 +60,7 @@ type Path struct {
 
 func pathOf(method, path string) (p Path) {
 	const longestMethod = 16
-	if method != "" {
+	if method != "" && path != "" {
 		p.append(method[:min(len(method), longestMethod)])
 		p.append(" ")
 	}
@@ -97,14 +107,38 @@ type tables struct {
 	taken, weighed [classes]uint64
 }
 
-func (r *Recorder) sample(e *weir.Event, kind class, thinning uint32) {
-	client, path := Client{Network: e.Client}, pathOf(e.Method, e.Path)
-	if !e.Client.IsValid() && len(e.Verdicts) > 0 {
-		v := tellingVerdict(e)
-		var room [64]byte
-		client.Rule = v.Rule
-		copy(client.digest[:], v.Key.AppendString(room[:0]))
+// clientOf returns the request's network or, if it has none, its key under the
+// rule that decided.
+func clientOf(v *engine.Verdict) Client {
+	if v.Request.Client.IsValid() || len(v.Rules) == 0 {
+		return Client{Network: v.Request.Client}
 	}
+	telling := slices.IndexFunc(v.Request.Covers, func(c policy.Cover) bool { return c.Rule.Name == v.Rule })
+	return clientOfKey(&v.Rules[max(telling, 0)].Key)
+}
+
+func clientOfKey(key *store.Key) Client {
+	var room [64]byte
+	client := Client{Rule: key.Rule()}
+	copy(client.digest[:], key.AppendString(room[:0]))
+	return client
+}
+
+var keys = sync.Pool{New: func() any { return new(store.Key) }}
+
+func (r *Recorder) samplePlain(rule, text string, network netip.Prefix, kind class, thinning uint32) {
+	client := Client{Network: network}
+	if !network.IsValid() {
+		key := keys.Get().(*store.Key)
+		key.Start(rule)
+		key.AddText(text)
+		client = clientOfKey(key)
+		keys.Put(key)
+	}
+	r.sample(client, Path{}, kind, thinning)
+}
+
+func (r *Recorder) sample(client Client, path Path, kind class, thinning uint32) {
 	weight := uint64(1) << thinning
 
 	t := &r.tables
@@ -113,7 +147,7 @@ func (r *Recorder) sample(e *weir.Event, kind class, thinning uint32) {
 	if client != (Client{}) {
 		t.clients[kind].add(client, weight)
 	}
-	if e.Path != "" {
+	if path.size > 0 {
 		t.paths[kind].add(path, weight)
 	}
 	t.sampled = t.sampled || thinning > 0
@@ -123,16 +157,6 @@ func (r *Recorder) sample(e *weir.Event, kind class, thinning uint32) {
 		t.taken[kind] = ExactRate / 2
 		r.thinning[kind].Add(1)
 	}
-}
-
-// tellingVerdict returns the verdict of the rule that decided, or else the first.
-func tellingVerdict(e *weir.Event) *weir.Verdict {
-	for i := range e.Verdicts {
-		if e.Verdicts[i].Rule == e.Decision.Rule {
-			return &e.Verdicts[i]
-		}
-	}
-	return &e.Verdicts[0]
 }
 
 // retune fits the thinning to the second that has ended.

@@ -6,8 +6,10 @@
 package traffic
 
 import (
+	"context"
 	"math/bits"
 	"math/rand/v2"
+	"net/netip"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -15,6 +17,7 @@ import (
 	"unsafe"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/namehash"
 )
 
@@ -24,7 +27,10 @@ const (
 	// period is the step in which rules' counts and the tables age.
 	period = 5 * time.Second
 
-	outcomes = int(weir.Unavailable) + 1
+	// timedRate is how many decisions in memory are timed each second.
+	timedRate = 512
+
+	outcomes = int(engine.Outcomes)
 	// golden is 2^64 divided by the golden ratio. Its multiples spread evenly.
 	golden = 0x9e3779b97f4a7c15
 )
@@ -87,7 +93,8 @@ func Record(limiter *weir.Limiter) *Recorder {
 	r := &Recorder{stripes: make([]stripe, 1<<stripeBits), stripeShift: 64 - stripeBits, limiter: limiter}
 	r.salt.Store(golden)
 	r.rules.Store(newRuleIndex(nil))
-	stopObserving := limiter.Observe(r.see)
+	engine.Of(limiter).TimeNext(timedRate)
+	stopObserving := engine.Of(limiter).Observe(engine.Observer{See: r.see, SeePlain: r.seePlain})
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	r.stop = sync.OnceFunc(func() {
 		stopObserving()
@@ -104,45 +111,71 @@ func Record(limiter *weir.Limiter) *Recorder {
 // Close stops the recording. What was recorded can still be read.
 func (r *Recorder) Close() { r.stop() }
 
-func (r *Recorder) see(e *weir.Event) {
-	// Events live in a sync.Pool, so an event's address stands for a core.
+// lane returns the stripe for this goroutine, which the place of its stack stands for.
+func (r *Recorder) lane(salt uint64) uint64 {
+	var onStack byte
+	return uint64(uintptr(unsafe.Pointer(&onStack))>>12) * salt >> (r.stripeShift & 63)
+}
+
+func (r *Recorder) cell(id RuleID, lane uint64) *ruleCell {
+	rule := r.rules.Load().quick[namehash.Slot(id.Name)]
+	if rule == nil || rule.id != id {
+		rule = r.findRule(id)
+	}
+	return &rule.cells[lane]
+}
+
+// picks reports whether a stripe's nth decision goes to the tables. Unlike every
+// nth, this cannot fall into step with clients that take turns.
+func picks(n, salt uint64, thinning uint32) bool {
+	return bits.LeadingZeros64(n*golden+salt) >= int(thinning)
+}
+
+func (r *Recorder) see(_ context.Context, v *engine.Verdict) {
 	salt := r.salt.Load()
-	lane := uint64(uintptr(unsafe.Pointer(e))) * salt >> (r.stripeShift & 63)
+	lane := r.lane(salt)
 	s := &r.stripes[lane]
-	n := s.decisions[e.Decision.Outcome].Add(1)
+	n := s.decisions[v.Outcome].Add(1)
 
 	kind := admitted
-	index := r.rules.Load()
-	for i := range e.Verdicts {
-		v := &e.Verdicts[i]
-		rule := index.quick[namehash.Slot(v.Rule)]
-		if rule == nil || rule.id != (RuleID{v.Rule, v.Shadow}) {
-			rule = r.findRule(RuleID{v.Rule, v.Shadow})
+	for i := range v.Rules {
+		result := &v.Rules[i]
+		cell := r.cell(RuleID{result.Rule.Name, result.Rule.Shadow}, lane)
+		if !result.Minor {
+			cell.verdicts[result.Outcome].Add(1)
 		}
-		cell := &rule.cells[lane]
-		cell.verdicts[v.Outcome].Add(1)
-		if v.Outcome != weir.Admitted {
+		if result.Outcome != engine.Admitted {
 			kind = shadowed
-			if v.NewBan {
+			if result.NewBan {
 				cell.bans.Add(1)
 			}
 		}
 	}
-	if !e.Decision.Allowed {
-		kind = refusalClasses[e.Decision.Outcome]
+	if !v.Admitted() {
+		kind = classOf(v.Outcome)
 	}
-	if e.Decision.Degraded {
+	if v.Degraded {
 		s.degraded.Add(1)
 	}
-	if e.Elapsed > 0 {
-		s.decide.add(e.Elapsed)
-		if e.StoreElapsed > 0 {
-			s.store.add(e.StoreElapsed)
+	if v.Elapsed > 0 {
+		s.decide.add(v.Elapsed)
+		if v.StoreElapsed > 0 {
+			s.store.add(v.StoreElapsed)
 		}
 	}
-	// Unlike every nth decision, this cannot fall into step with clients that take turns.
-	if thinning := r.thinning[kind].Load(); bits.LeadingZeros64(n*golden+salt) >= int(thinning) {
-		r.sample(e, kind, thinning)
+	if thinning := r.thinning[kind].Load(); picks(n, salt, thinning) {
+		r.sample(clientOf(v), pathOf(v.Request.Method, v.Request.Path), kind, thinning)
+	}
+}
+
+func (r *Recorder) seePlain(rule string, outcome engine.Outcome, key string, network netip.Prefix) {
+	salt := r.salt.Load()
+	lane := r.lane(salt)
+	n := r.stripes[lane].decisions[outcome].Add(1)
+	r.cell(RuleID{Name: rule}, lane).verdicts[outcome].Add(1)
+	kind := classOf(outcome)
+	if thinning := r.thinning[kind].Load(); picks(n, salt, thinning) {
+		r.samplePlain(rule, key, network, kind, thinning)
 	}
 }
 
@@ -156,6 +189,7 @@ func (r *Recorder) tickUntil(stop <-chan struct{}) {
 		case <-ticker.C:
 		}
 		r.salt.Store(rand.Uint64() | 1)
+		engine.Of(r.limiter).TimeNext(timedRate)
 		r.retune()
 		r.closeSecond()
 		if second%int(period/time.Second) == 0 {

@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
 )
 
 func newLimiter(t testing.TB, rules ...weir.Rule) *weir.Limiter {
@@ -59,7 +60,7 @@ func TestCountsAreExactAcrossGoroutinesAndRules(t *testing.T) {
 	}
 	senders.Wait()
 	want := Counts{weir.Admitted: 1000, weir.Banned: 3800}
-	if got := r.Totals(); got.Decisions != want || got.Decide.Count() != 4800 {
+	if got := r.Totals(); got.Decisions != want || got.Decide.Count() < timedRate {
 		t.Errorf("decisions = %v with %d timed, want %v", got.Decisions, got.Decide.Count(), want)
 	}
 	counts := r.Rules()
@@ -232,17 +233,18 @@ func TestQuantile(t *testing.T) {
 
 func TestObservingAllocatesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := record(t)
-		e := weir.Event{Decision: weir.Decision{Allowed: true}, Verdicts: []weir.Verdict{{Rule: "api"}}, Method: "GET", Elapsed: 1}
+		r, v := record(t, weir.Rule{Name: "api", Limit: weir.Rates("1/h")}), engine.NewVerdict()
+		defer v.Release()
+		if err := engine.Of(r.limiter).Decide(t.Context(), &engine.Request{Method: "GET", Rules: []string{"api"}, Key: "k"}, v); err != nil {
+			t.Fatal(err)
+		}
 		paths := make([]string, 2*ExactRate)
 		for i := range paths {
 			paths[i] = "/" + strconv.Itoa(i)
 		}
 		if allocations := testing.AllocsPerRun(1, func() {
-			for _, e.Path = range paths {
-				e.Verdicts[0].Key.Start("api")
-				e.Verdicts[0].Key.AddText(e.Path)
-				r.see(&e)
+			for _, v.Request.Path = range paths {
+				r.see(t.Context(), v)
 			}
 		}); allocations != 0 {
 			t.Errorf("%v allocations", allocations)
@@ -250,10 +252,22 @@ func TestObservingAllocatesNothing(t *testing.T) {
 	})
 }
 
-func BenchmarkSee(b *testing.B) {
-	r := record(b)
-	e := weir.Event{Decision: weir.Decision{Allowed: true}, Verdicts: []weir.Verdict{{Rule: "api"}}}
-	for b.Loop() {
-		r.see(&e)
-	}
+func TestAllowIsCountedBeyondWhatIsTimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := record(t, weir.Rule{Name: "sms", Direct: true, Limit: weir.Rates("1500/h")})
+		for range 2000 {
+			if _, err := r.limiter.Allow(t.Context(), "sms", "ann"); err != nil {
+				t.Fatal(err)
+			}
+		}
+		want, clients := Counts{weir.Admitted: 1500, weir.Limited: 500}, r.Recent(time.Minute).Clients
+		if got := r.Rules()[RuleID{Name: "sms"}].Verdicts; got != want || r.Totals().Decisions != want || len(clients) != 1 {
+			t.Errorf("the rule has %v, all have %v, and the clients are %v", got, r.Totals().Decisions, clients)
+		}
+		for _, tally := range clients {
+			if tally != (Tally{Requests: 2000, Refused: 500}) {
+				t.Errorf("the client has %+v", tally)
+			}
+		}
+	})
 }

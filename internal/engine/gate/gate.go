@@ -7,13 +7,18 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// MaxWaiting bounds the waiters of a whole Set, whatever their keys.
-const MaxWaiting = 16384
+const (
+	// MaxWaiting bounds the waiters of a whole Set, whatever their keys.
+	MaxWaiting = 16384
+	// PartySize is how many claims of one party weigh as one.
+	PartySize = 64
+)
 
-// ID names a gate.
+// ID names a gate. Its last word is a hash.
 type ID [3]uint64
 
 // Claim asks for part of a gate's capacity. A gate that nobody holds admits
@@ -24,6 +29,9 @@ type Claim struct {
 	Capacity int64
 	// Learned makes Capacity only a first guess, which Hold.Learn corrects.
 	Learned bool
+	// Party, unless it is zero, lets the claim share the weight that another of
+	// its party holds. It then need not queue.
+	Party uint64
 	// Queue is how many may wait at the gate.
 	Queue int
 	// Ticket is the claim's place in the queue: lower goes first.
@@ -32,64 +40,84 @@ type Claim struct {
 
 // Set is a set of gates. The zero value is ready for use.
 type Set struct {
-	mu      sync.Mutex
-	gates   map[ID]*gate
-	waiting int
+	shards  [64]shard
+	waiting atomic.Int64
+}
+
+type shard struct {
+	mu    sync.Mutex
+	gates map[ID]*gate
+	_     [48]byte // keeps neighbours' locks on different cache lines
 }
 
 type gate struct {
 	held, capacity int64
+	parties        map[party]int // how many claims of each are granted
 	queue          []*Hold
 }
 
-// Hold is a granted claim.
+type party struct {
+	id     uint64
+	weight int64
+}
+
+var spareGates = sync.Pool{New: func() any { return &gate{parties: map[party]int{}} }}
+
+// Hold is a place for a granted claim. It must not be copied while it is held.
 type Hold struct {
-	// Ahead is the weight that others held when this claim was granted.
+	// Ahead is the weight that others held when the claim was granted.
 	Ahead int64
 
-	set      *Set
-	gate     *gate
-	claim    Claim
-	granted  chan struct{}
-	released bool
+	set     *Set
+	gate    *gate // nil unless the claim is granted or waits
+	claim   Claim
+	granted chan struct{}
 }
 
-// TryAcquire returns a hold if the claim fits at once, and otherwise nil.
-func (s *Set) TryAcquire(claim Claim) *Hold {
+// Held reports whether h holds a claim.
+func (h *Hold) Held() bool { return h.gate != nil }
+
+// TryAcquire fills h if the claim fits at once.
+func (s *Set) TryAcquire(h *Hold, claim Claim) bool {
 	claim.Queue = 0
-	hold, _ := s.enter(claim)
-	return hold
+	s.enter(h, claim)
+	return h.Held()
 }
 
-// Acquire waits for a hold. It returns nil if the queue is full, the deadline
-// passes or ctx is done.
-func (s *Set) Acquire(ctx context.Context, claim Claim, deadline time.Time) *Hold {
-	hold, queued := s.enter(claim)
-	if !queued {
-		return hold
+// Acquire waits to fill h. It gives up if the queue is full, the deadline passes
+// or ctx is done.
+func (s *Set) Acquire(ctx context.Context, h *Hold, claim Claim, deadline time.Time) bool {
+	if queued := s.enter(h, claim); !queued {
+		return h.Held()
 	}
 	timer := time.NewTimer(time.Until(deadline))
 	defer timer.Stop()
 	select {
-	case <-hold.granted:
-		return hold
+	case <-h.granted:
+		return true
 	case <-timer.C:
 	case <-ctx.Done():
 	}
-	hold.Release()
-	return nil
+	h.Release()
+	return false
 }
 
-func (s *Set) enter(claim Claim) (hold *Hold, queued bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g := s.gates[claim.ID]
+func (s *Set) lock(id ID) *shard {
+	sh := &s.shards[id[2]%uint64(len(s.shards))]
+	sh.mu.Lock()
+	return sh
+}
+
+func (s *Set) enter(h *Hold, claim Claim) (queued bool) {
+	sh := s.lock(claim.ID)
+	defer sh.mu.Unlock()
+	g := sh.gates[claim.ID]
 	if g == nil {
-		if s.gates == nil {
-			s.gates = map[ID]*gate{}
+		if sh.gates == nil {
+			sh.gates = map[ID]*gate{}
 		}
-		g = &gate{capacity: claim.Capacity}
-		s.gates[claim.ID] = g
+		g = spareGates.Get().(*gate)
+		g.capacity, sh.gates[claim.ID] = claim.Capacity, g
 	} else if !claim.Learned && g.capacity != claim.Capacity {
 		g.capacity = claim.Capacity
 		s.admitWaiters(g)
@@ -97,64 +125,78 @@ func (s *Set) enter(claim Claim) (hold *Hold, queued bool) {
 	place, _ := slices.BinarySearchFunc(g.queue, claim.Ticket, func(h *Hold, ticket uint64) int {
 		return cmp.Compare(h.claim.Ticket, ticket)
 	})
-	hold = &Hold{set: s, gate: g, claim: claim}
-	switch {
-	case place == 0 && g.fits(hold):
-		g.grant(hold)
-		return hold, false
-	case len(g.queue) >= claim.Queue || s.waiting >= MaxWaiting:
-		return nil, false
+	*h = Hold{set: s, gate: g, claim: claim}
+	if (place == 0 || g.added(h) == 0) && g.tryGrant(h) {
+		return false
 	}
-	hold.granted = make(chan struct{})
-	g.queue = slices.Insert(g.queue, place, hold)
-	s.waiting++
-	return hold, true
+	if s.waiting.Add(1) > MaxWaiting || len(g.queue) >= claim.Queue {
+		s.waiting.Add(-1)
+		h.gate = nil
+		return false
+	}
+	h.granted = make(chan struct{})
+	g.queue = slices.Insert(g.queue, place, h)
+	return true
 }
 
-func (g *gate) fits(h *Hold) bool { return g.held == 0 || g.held+h.claim.Weight <= g.capacity }
+func (h *Hold) party() party { return party{h.claim.Party, h.claim.Weight} }
 
-func (g *gate) grant(h *Hold) {
-	h.Ahead = g.held
-	g.held += h.claim.Weight
+// added returns the weight that granting h would add.
+func (g *gate) added(h *Hold) int64 {
+	if h.claim.Party != 0 && g.parties[h.party()]%PartySize != 0 {
+		return 0
+	}
+	return h.claim.Weight
+}
+
+func (g *gate) tryGrant(h *Hold) bool {
+	held := g.held + g.added(h)
+	if held > h.claim.Weight && held > g.capacity {
+		return false
+	}
+	if g.held, h.Ahead = held, held-h.claim.Weight; h.claim.Party != 0 {
+		g.parties[h.party()]++
+	}
+	return true
 }
 
 func (s *Set) admitWaiters(g *gate) {
-	for len(g.queue) > 0 && g.fits(g.queue[0]) {
-		first := g.queue[0]
+	for len(g.queue) > 0 && g.tryGrant(g.queue[0]) {
+		close(g.queue[0].granted)
 		g.queue[0], g.queue = nil, g.queue[1:]
-		s.waiting--
-		g.grant(first)
-		close(first.granted)
+		s.waiting.Add(-1)
 	}
 }
 
-// Learn sets the capacity of the gate.
+// Learn sets the capacity of the gate that h holds.
 func (h *Hold) Learn(capacity int64) {
-	h.set.mu.Lock()
-	defer h.set.mu.Unlock()
+	defer h.set.lock(h.claim.ID).mu.Unlock()
 	h.gate.capacity = capacity
 	h.set.admitWaiters(h.gate)
 }
 
-// Release gives the hold back. It may be called again, and on nil.
+// Release gives back what h holds, if anything.
 func (h *Hold) Release() {
-	if h == nil {
-		return
-	}
 	s, g := h.set, h.gate
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if h.released {
+	if g == nil {
 		return
 	}
-	h.released = true
+	sh := s.lock(h.claim.ID)
+	defer sh.mu.Unlock()
+	h.gate = nil
 	if place := slices.Index(g.queue, h); place >= 0 {
 		g.queue = slices.Delete(g.queue, place, place+1)
-		s.waiting--
+		s.waiting.Add(-1)
 	} else {
-		g.held -= h.claim.Weight
+		if members := g.parties[h.party()]; members > 1 {
+			g.parties[h.party()]--
+		} else {
+			delete(g.parties, h.party())
+		}
+		g.held -= g.added(h)
 	}
 	if s.admitWaiters(g); g.held == 0 {
-		delete(s.gates, h.claim.ID)
+		delete(sh.gates, h.claim.ID)
+		spareGates.Put(g)
 	}
 }

@@ -15,16 +15,16 @@ func TestWaitingIsBoundedAcrossKeysAndLeavesNothing(t *testing.T) {
 		var wg sync.WaitGroup
 		var turnedAway atomic.Int64
 		const keys, each = 100, 200
-		holds := make([]*Hold, keys)
+		holds := make([]Hold, keys)
 		for key := range holds {
-			claim := Claim{ID: ID{uint64(key)}, Weight: 1, Capacity: 1, Queue: each}
-			holds[key] = set.TryAcquire(claim)
+			claim := Claim{ID: ID{2: uint64(key)}, Weight: 1, Capacity: 1, Queue: each}
+			set.TryAcquire(&holds[key], claim)
 			for ticket := range uint64(each) {
 				wg.Go(func() {
 					claim := claim
 					claim.Ticket = ticket
-					hold := set.Acquire(context.Background(), claim, time.Now().Add(time.Hour))
-					if hold == nil {
+					var hold Hold
+					if !set.Acquire(context.Background(), &hold, claim, time.Now().Add(time.Hour)) {
 						turnedAway.Add(1)
 					}
 					hold.Release()
@@ -32,13 +32,17 @@ func TestWaitingIsBoundedAcrossKeysAndLeavesNothing(t *testing.T) {
 			}
 		}
 		synctest.Wait()
-		for _, hold := range holds {
-			hold.Release()
-			hold.Release()
+		for key := range holds {
+			holds[key].Release()
+			holds[key].Release()
 		}
 		wg.Wait()
-		if got := turnedAway.Load(); got != keys*each-MaxWaiting || len(set.gates) != 0 || set.waiting != 0 {
-			t.Errorf("%d were turned away; %d gates and %d waiters are left", got, len(set.gates), set.waiting)
+		gates := 0
+		for i := range set.shards {
+			gates += len(set.shards[i].gates)
+		}
+		if got := turnedAway.Load(); got != keys*each-MaxWaiting || gates != 0 || set.waiting.Load() != 0 {
+			t.Errorf("%d were turned away; %d gates and %d waiters are left", got, gates, set.waiting.Load())
 		}
 	})
 }

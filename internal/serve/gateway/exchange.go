@@ -9,7 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/respond"
 )
 
 var (
@@ -26,6 +27,7 @@ var (
 type exchange struct {
 	gateway   *Gateway
 	in        *http.Request
+	verdict   *engine.Verdict
 	holdsSlot bool
 	reply     reply
 	upload    *upload // nil without a body
@@ -40,9 +42,9 @@ type exchange struct {
 	ended    bool
 }
 
-func newExchange(g *Gateway, w http.ResponseWriter, r *http.Request) *exchange {
+func newExchange(g *Gateway, w http.ResponseWriter, r *http.Request, v *engine.Verdict) *exchange {
 	parent := r.Context()
-	x := &exchange{gateway: g, in: r, holdsSlot: weir.HoldsSlot(parent)}
+	x := &exchange{gateway: g, in: r, verdict: v, holdsSlot: v.HoldsSlot() || v.AwaitsEnding()}
 	x.reply = reply{exchange: x, client: w, control: *http.NewResponseController(w)}
 	if x.holdsSlot {
 		parent = context.WithoutCancel(parent)
@@ -74,6 +76,9 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	}
 	response, err := x.gateway.transport.RoundTrip(out)
 	x.markAnswered()
+	if err == nil {
+		x.settle(response.Header, engine.Ending{Status: response.StatusCode})
+	}
 	if err != nil || response.StatusCode == http.StatusSwitchingProtocols {
 		return response, err
 	}
@@ -85,6 +90,13 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		response.Body = &drainedBody{response.Body, x}
 	}
 	return response, nil
+}
+
+func (x *exchange) settle(header http.Header, end engine.Ending) {
+	var fields respond.Response
+	fields.Build(x.verdict)
+	fields.AddTo(header)
+	_ = x.verdict.Settle(x.ctx, end) // it logs its error
 }
 
 func (x *exchange) markAnswered() {
@@ -112,10 +124,10 @@ func (x *exchange) boundTheRest() {
 // fail answers for an application that did not.
 func (x *exchange) fail(err error) {
 	if x.in.Context().Err() != nil || x.upload != nil && x.upload.broken.Load() {
-		// The client broke off. With no status written, count.status rules see
-		// the request as abandoned.
+		// The client broke off.
 		panic(http.ErrAbortHandler)
 	}
+	x.settle(x.reply.client.Header(), engine.Ending{Status: http.StatusBadGateway, Own: true})
 	if errors.Is(context.Cause(x.ctx), errTimeout) {
 		x.gateway.logger.Error("the application did not answer in time", "timeout", x.gateway.timeout.String())
 		writeProblem(x.reply.client, http.StatusGatewayTimeout, "The application did not answer in time.")

@@ -1,9 +1,10 @@
-// Package gateway is the reverse proxy that stands behind weir's middleware.
+// Package gateway is the reverse proxy that asks the engine about each request.
 package gateway
 
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"log"
 	"log/slog"
 	"net/http"
@@ -14,7 +15,11 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/weirlimit/weir/internal/clientip"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/quietlog"
+	"github.com/weirlimit/weir/internal/respond"
 )
 
 // Options configures a Gateway.
@@ -33,25 +38,25 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Gateway passes requests on to one application. It learns who the client is
-// from weir's middleware, so it must be wrapped in that.
+// Gateway passes requests on to one application.
 type Gateway struct {
+	engine                 *engine.Engine
 	scheme, host           string
 	timeout, clientTimeout time.Duration
 	transport              http.RoundTripper
 	logger                 *slog.Logger
 	errorLog               *log.Logger
-	rewriteFunc            func(*httputil.ProxyRequest) // g.rewrite, bound once
 }
 
 // New returns a gateway. It connects when the first request comes.
-func New(opts Options) (*Gateway, error) {
+func New(eng *engine.Engine, opts Options) (*Gateway, error) {
 	upstream, err := url.Parse(opts.Upstream)
 	if err != nil {
 		return nil, err
 	}
 	logger := quietlog.New(cmp.Or(opts.Logger, slog.Default())).With("upstream", opts.Upstream)
 	g := &Gateway{
+		engine:        eng,
 		scheme:        upstream.Scheme,
 		host:          upstream.Host,
 		timeout:       cmp.Or(opts.Timeout, time.Minute),
@@ -66,34 +71,42 @@ func New(opts Options) (*Gateway, error) {
 	if g.transport == nil {
 		g.transport = newTransport(upstream.Scheme == "h2c", nil)
 	}
-	g.rewriteFunc = g.rewrite
 	return g, nil
 }
 
 // Close closes the idle connections to the application.
 func (g *Gateway) Close() { (&http.Client{Transport: g.transport}).CloseIdleConnections() }
 
-// KeepsHeaders tells weir's middleware that the fields which it set will be sent.
-func (*Gateway) KeepsHeaders() bool { return true }
-
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_, isTarget := originForm(r)
+	target, isTarget := originForm(r)
+	header := policy.HeaderMap(r.Header)
+	addr, viaProxy := g.engine.Client(clientip.Peer(r.RemoteAddr), header)
+	req, v := engine.Request{Addr: addr, Method: r.Method, Host: r.Host, Header: header, Mode: engine.Hold}, engine.NewVerdict()
+	defer v.Release()
+	req.SetTarget(cmp.Or(target, "/"))
+	_ = g.engine.Decide(r.Context(), &req, v) // v then refuses
 	switch {
+	case !v.Admitted():
+		var refusal respond.Response
+		refusal.Build(v)
+		refusal.AddTo(w.Header())
+		w.WriteHeader(refusal.Status)
+		_, _ = io.WriteString(w, refusal.Body)
 	case r.Method == http.MethodConnect:
 		writeProblem(w, http.StatusNotImplemented, "This gateway opens no tunnels.")
 	// HTTP/2 lets through what would change the meaning of an HTTP/1 request.
 	case !isTarget || !httpguts.ValidHeaderFieldName(r.Method) || !httpguts.ValidHostHeader(r.Host):
 		writeProblem(w, http.StatusBadRequest, "The request's method, host or target is malformed.")
 	default:
-		g.forward(w, r)
+		g.forward(w, r, v, viaProxy)
 	}
 }
 
-func (g *Gateway) forward(w http.ResponseWriter, r *http.Request) {
-	x := newExchange(g, w, r)
+func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, v *engine.Verdict, viaProxy bool) {
+	x := newExchange(g, w, r, v)
 	defer x.end()
 	proxy := httputil.ReverseProxy{
-		Rewrite:      g.rewriteFunc,
+		Rewrite:      func(pr *httputil.ProxyRequest) { g.rewrite(pr, v.Request.Addr, viaProxy) },
 		Transport:    x,
 		BufferPool:   bufferPool{},
 		ErrorLog:     g.errorLog,

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/internal/testenv"
 )
@@ -49,9 +50,9 @@ func (r rig) start(t *testing.T, app http.HandlerFunc) *rig {
 	}
 	r.startApp(app)
 	limiter := must(weir.New(r.config))(t)
-	proxy := must(New(r.options))(t)
+	proxy := must(New(engine.Of(limiter), r.options))(t)
 
-	listener := listen.Listener{Name: "gateway", Addr: "127.0.0.1:0", Handler: limiter.Handler(proxy)}
+	listener := listen.Listener{Name: "gateway", Addr: "127.0.0.1:0", Handler: proxy}
 	transport := &http.Transport{Protocols: protocols(r.front), DisableCompression: true, ExpectContinueTimeout: testenv.Patience}
 	if r.front == h2 || r.front == http1TLS {
 		certFile, keyFile, roots := testenv.Certificate(t, t.TempDir())

@@ -3,15 +3,14 @@ package gateway
 import (
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"strings"
-
-	"github.com/weirlimit/weir"
 )
 
 // rewrite makes the application's request from the client's, whose hop-by-hop
 // headers are gone by now: a Connection header cannot remove what is set here.
-func (g *Gateway) rewrite(pr *httputil.ProxyRequest) {
+func (g *Gateway) rewrite(pr *httputil.ProxyRequest, client netip.Addr, trusted bool) {
 	in, out := pr.In, pr.Out
 	target, _ := originForm(in)
 	*out.URL = url.URL{Scheme: g.scheme, Host: g.host}
@@ -25,7 +24,7 @@ func (g *Gateway) rewrite(pr *httputil.ProxyRequest) {
 		delete(out.Header, "Upgrade")
 		delete(out.Header, "Connection")
 	}
-	setForwardingHeaders(out.Header, in)
+	setForwardingHeaders(out.Header, in, client.String(), trusted)
 }
 
 // originForm returns the path and query as the client wrote them, or false if
@@ -67,8 +66,7 @@ func setTarget(u *url.URL, target, decodedPath string) {
 	u.Opaque = path
 }
 
-func setForwardingHeaders(header http.Header, in *http.Request) {
-	trusted := weir.ViaTrustedProxy(in.Context())
+func setForwardingHeaders(header http.Header, in *http.Request, client string, trusted bool) {
 	for name := range header {
 		if folded, ok := forwardingName(name); ok && (!trusted || folded) {
 			delete(header, name)
@@ -83,7 +81,6 @@ func setForwardingHeaders(header http.Header, in *http.Request) {
 		host = lastEntry(in.Header["X-Forwarded-Host"], host)
 	}
 	// The client alone, not a chain: applications differ in which end they read.
-	client := weir.ClientAddr(in.Context()).String()
 	values := []string{client, client, proto, host}
 	for i, name := range [...]string{"X-Forwarded-For", "X-Real-Ip", "X-Forwarded-Proto", "X-Forwarded-Host"} {
 		header[name] = values[i : i+1 : i+1]

@@ -175,24 +175,26 @@ func TestOnlyFiveOf200FailingLoginsReachTheApplication(t *testing.T) {
 	})
 	expect(t, "good logins served", atOnce(200, func(int) int { return r.status(t.Context(), "/right") })[200], 200)
 	reached.Store(0)
-	counts := atOnce(200, func(int) int { return r.status(t.Context(), "/wrong") })
+	counts := atOnce(200, func(i int) int { return r.status(t.Context(), "/wrong?password="+strconv.Itoa(i)) })
 	if reached.Load() != 5 || counts[401] != 5 || counts[403] != 195 {
 		t.Errorf("%d reached the application; the statuses were %v", reached.Load(), counts)
 	}
 }
 
-func TestAnAbandonedLoginIsAFailure(t *testing.T) {
-	for _, request := range []string{"POST /guess HTTP/1.1\r\nHost: a\r\n\r\n", "POST /guess HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf"} {
-		entered := make(chan struct{})
-		r := rig{config: logins("1/5m")}.start(t, func(_ http.ResponseWriter, r *http.Request) {
+func TestAnAbandonedLoginCountsAsItIsAnswered(t *testing.T) {
+	for answer, next := range map[int]int{http.StatusUnauthorized: http.StatusForbidden, http.StatusOK: http.StatusOK} {
+		entered, left := make(chan struct{}), make(chan struct{})
+		r := rig{config: logins("1/5m")}.start(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/guess" {
 				close(entered)
-				<-t.Context().Done()
+				<-left
+				w.WriteHeader(answer)
 			}
 		})
-		conn := r.send(request)
+		conn := r.send("POST /guess HTTP/1.1\r\nHost: a\r\n\r\n")
 		await(t, entered)
 		conn.Close()
-		expect(t, "the next login's status", r.status(t.Context(), "/"), http.StatusForbidden)
+		close(left)
+		expect(t, "the next login's status", r.status(t.Context(), "/"), next)
 	}
 }

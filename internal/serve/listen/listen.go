@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirlimit/weir/internal/floodlane"
 	"github.com/weirlimit/weir/internal/quietlog"
 )
 
@@ -32,8 +31,7 @@ type Listener struct {
 	Name    string // for logs and errors
 	Addr    string
 	Handler http.Handler
-	Guard   floodlane.Guard // stands before Handler, if it is set
-	TLS     *tls.Config     // nil for plain HTTP
+	TLS     *tls.Config // nil for plain HTTP
 	// HeaderTimeout bounds the wait for a request's headers. The default is 10s.
 	HeaderTimeout time.Duration
 }
@@ -51,7 +49,6 @@ type server struct {
 	name   string
 	scheme string
 	socket net.Listener
-	lane   *floodlane.Lane // nil without a guard
 }
 
 // Open opens the port of every listener, or of none. Serve must follow.
@@ -89,10 +86,6 @@ func (g *Group) newServer(l Listener, socket net.Listener) *server {
 		DisableGeneralOptionsHandler: true, // "OPTIONS *" is limited like the rest
 		ErrorLog:                     slog.NewLogLogger(quietlog.New(g.logger).With("listener", l.Name).Handler(), slog.LevelWarn),
 	}}
-	if l.Guard != nil {
-		s.lane = floodlane.New(l.Guard, socket.Addr(), idleTimeout)
-		l.Handler, s.ConnContext = s.lane.Handler(l.Handler), floodlane.ConnContext
-	}
 	s.Handler = g.watched(l.Handler)
 	return s
 }
@@ -143,9 +136,6 @@ func (g *Group) Serve(ctx context.Context, drain time.Duration) error {
 func (s *server) serve() error {
 	if s.scheme == "https" {
 		return s.ServeTLS(s.socket, "", "")
-	}
-	if s.lane != nil {
-		go func() { _ = s.Serve(s.lane) }() // it ends only with the server
 	}
 	return s.Serve(s.socket)
 }

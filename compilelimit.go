@@ -1,0 +1,83 @@
+package weir
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/respond"
+	"github.com/weirlimit/weir/store"
+)
+
+var algorithms = map[Algorithm]store.Algorithm{Sliding: store.Sliding, Fixed: store.Fixed, Bucket: store.Bucket}
+
+func (r *rule) compileLimit() *ConfigError {
+	if len(r.Limit) == 0 {
+		if r.Concurrency.Max == 0 {
+			return faultAt("limit", "the rule has no limit; add one, like limit: 10/10s")
+		}
+		if field := r.fieldThatNeedsLimit(); field != "" && r.Plan == nil {
+			return faultAt(field, "%s does nothing without a limit; add one, like limit: 10/10s, or remove %[1]s", field)
+		}
+	}
+	r.Algorithm, r.Cost = cmp.Or(r.Algorithm, Sliding), cmp.Or(r.Cost, 1)
+	switch _, known := algorithms[r.Algorithm]; {
+	case !known:
+		return faultAt("algorithm", "%.40q is not an algorithm; write sliding, fixed or bucket", r.Algorithm)
+	case r.Burst != 0 && r.Algorithm != Bucket:
+		return faultAt("burst", "only a bucket has a burst; add algorithm: bucket, or remove burst")
+	case r.Burst < 0 || r.Burst > store.MaxCount:
+		return faultAt("burst", "the burst must be from 1 to %d", store.MaxCount)
+	case r.Cost < 0:
+		return faultAt("cost", "the cost must be at least 1")
+	}
+	var fault *ConfigError
+	r.compiled.Limits, fault = r.compileLimits(r.Limit)
+	return fault
+}
+
+func (r *rule) fieldThatNeedsLimit() string {
+	switch {
+	case len(r.Ban) > 0:
+		return "ban"
+	case len(r.Count.Match)+len(r.Count.Status) > 0:
+		return "count"
+	case r.Burst != 0:
+		return "burst"
+	case r.Cost > 1:
+		return "cost"
+	case r.Algorithm != "" && r.Algorithm != Sliding:
+		return "algorithm"
+	}
+	return ""
+}
+
+func (r *rule) compileLimits(rates []Rate) (*policy.Limits, *ConfigError) {
+	if len(rates) > maxRates {
+		return nil, faultAt("limit", "a rule takes at most %d rates; split it", maxRates)
+	}
+	set := &policy.Limits{MaxCost: store.MaxCount}
+	for i, rate := range rates {
+		if err := rate.validate(); err != nil {
+			return nil, faultAt(itemPath("limit", i), "%v", err)
+		}
+		limit := store.Limit{Algorithm: algorithms[r.Algorithm], Count: int64(rate.Count), Burst: int64(rate.Count), Window: rate.Window.Truncate(time.Microsecond)}
+		if slices.ContainsFunc(set.Store, func(earlier store.Limit) bool { return earlier.Window == limit.Window }) {
+			return nil, faultAt(itemPath("limit", i), "two rates have the window %s; keep the one that you mean", duration.Format(limit.Window))
+		}
+		if r.Burst > 0 && !slices.ContainsFunc(rates, func(other Rate) bool { return other.Window < rate.Window }) {
+			limit.Burst = int64(r.Burst)
+			if float64(limit.Burst)/float64(limit.Count)*float64(limit.Window) > float64(store.MaxDuration) {
+				return nil, faultAt("burst", "a burst of %d at %s would take over ten years to refill; lower it", r.Burst, rate)
+			}
+		}
+		set.Store, set.MaxCost = append(set.Store, limit), min(set.MaxCost, limit.Burst)
+	}
+	respond.NameLimits(set, cmp.Or(r.Label, r.Name))
+	if int64(r.Cost) > set.MaxCost {
+		return nil, faultAt("cost", "a cost of %d can never fit in a limit of %d; lower the cost or raise the limit", r.Cost, set.MaxCost)
+	}
+	return set, nil
+}

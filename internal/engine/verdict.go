@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirlimit/weir/internal/engine/gate"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/store"
+)
+
+// Outcome is how a request fared. Its values are those of weir.Outcome.
+type Outcome uint8
+
+// The outcomes, and their number.
+const (
+	Admitted Outcome = iota
+	Limited
+	Banned
+	Denied
+	Busy
+	Unavailable
+	Invalid
+	Outcomes
+)
+
+func (o Outcome) String() string {
+	return [Outcomes]string{"admitted", "limited", "banned", "denied", "busy", "unavailable", "invalid"}[o]
+}
+
+// Unlimited is what remains when no limit applied.
+const Unlimited = -1
+
+// retrySoon is the wait for a refusal whose end cannot be known.
+const retrySoon = time.Second
+
+// Verdict is the engine's answer, and all that an admitted request holds. One
+// goroutine at a time may use it, from [NewVerdict] until Release.
+type Verdict struct {
+	// Request is the question, as the policy read it.
+	Request policy.Reading
+
+	Outcome Outcome
+	Status  int // 200, or the refusal's
+	// Rule is the refusing rule with the longest wait or, if none refuses, the one
+	// with the least Remaining. It is empty if no rule decided.
+	Rule       string
+	Remaining  int64
+	RetryAfter time.Duration
+	Degraded   bool            // the shared store was out of reach
+	Refusal    *policy.Refusal // nil if the request is admitted
+
+	// Rules has what each rule said of each key, whatever the others did.
+	Rules []RuleResult
+	// Elapsed is how long the decision took, queueing aside, and StoreElapsed is
+	// the store's part. They are zero if it was not timed.
+	Elapsed, StoreElapsed time.Duration
+
+	engine   *Engine
+	query    store.Query // a check for each of Rules
+	settling store.Query
+	stops    []stop
+	timed    bool
+	queued   time.Duration
+	settled  bool
+}
+
+// RuleResult is what one rule said of one key.
+type RuleResult struct {
+	*policy.Cover
+	Outcome Outcome // for a shadow rule, what it would have been
+	Wait    time.Duration
+	NewBan  bool
+	// Minor marks all but the tightest of a request's keys under one rule.
+	Minor bool
+
+	check   *store.Check
+	slot    gate.Hold // under Concurrency
+	reserve gate.Hold // under CountStatus
+}
+
+// Usage has an element for each of the limits, or none if the store did not answer.
+func (r *RuleResult) Usage() []store.Usage { return r.check.Usage }
+
+// Remaining returns what is left of the tightest limit.
+func (r *RuleResult) Remaining() int64 {
+	if r.Outcome == Banned {
+		return 0
+	}
+	left := int64(Unlimited)
+	for _, usage := range r.check.Usage {
+		if left == Unlimited || usage.Remaining < left {
+			left = usage.Remaining
+		}
+	}
+	return left
+}
+
+func (r *RuleResult) refuses() bool { return r.Outcome != Admitted && !r.Rule.Shadow }
+
+// outranks reports whether r, rather than other, is the one to tell the client of.
+func (r *RuleResult) outranks(other *RuleResult) bool {
+	switch {
+	case (r.Outcome == Admitted) != (other.Outcome == Admitted):
+		return r.Outcome != Admitted
+	case r.Outcome == Admitted:
+		return uint64(r.Remaining()) < uint64(other.Remaining()) // Unlimited is the largest
+	case r.Wait != other.Wait:
+		return r.Wait > other.Wait
+	}
+	return r.Outcome == Banned && other.Outcome != Banned
+}
+
+var verdicts = sync.Pool{New: func() any { return new(Verdict) }}
+
+// NewVerdict returns a verdict for one call of Decide or Report. They are
+// pooled, so a warm decision allocates nothing.
+func NewVerdict() *Verdict { return verdicts.Get().(*Verdict) }
+
+// Release gives back the slots that v holds, and v itself.
+func (v *Verdict) Release() {
+	v.releaseHolds()
+	v.Rules, v.engine = v.Rules[:0], nil
+	if bloated := v.Request.Forget(); !bloated {
+		verdicts.Put(v)
+	}
+}
+
+// Admitted reports whether the request may go on.
+func (v *Verdict) Admitted() bool { return v.Outcome == Admitted }
+
+// Now returns the store's time in microseconds if that was asked, which saves
+// reading a clock.
+func (v *Verdict) Now() int64 {
+	if v.query.Now == 0 {
+		return time.Now().UnixMicro()
+	}
+	return v.query.Now
+}
+
+func (v *Verdict) begin(e *Engine, req *Request) error {
+	v.engine, v.Degraded, v.settled = e, false, false
+	v.Rules, v.query = v.Rules[:0], store.Query{Checks: v.query.Checks[:0]}
+	return v.Request.Read(e.Policy(), req)
+}
+
+// selectRules readies a result and a check for each rule and key that cover the request.
+func (v *Verdict) selectRules(ctx context.Context) error {
+	req := &v.Request
+	if err := req.Select(ctx); err != nil {
+		return err
+	}
+	n := len(req.Covers)
+	v.Rules, v.query.Checks = slices.Grow(v.Rules, n)[:n], slices.Grow(v.query.Checks, n)[:n]
+	for i := range req.Covers {
+		cover, check, result := &req.Covers[i], &v.query.Checks[i], &v.Rules[i]
+		*check = store.Check{
+			Key: cover.Key, Limits: cover.Limits.Store, Cost: cover.Cost, Usage: check.Usage[:0],
+			Preflight: req.Preflight != "", Shadow: cover.Rule.Shadow, Client: req.Client,
+		}
+		if cover.Ambiguous {
+			check.Limits = nil
+		} else if !check.Preflight {
+			check.Bans, check.Forget = cover.Rule.Bans, cover.Rule.Forget
+		}
+		result.Cover, result.check = cover, check
+		result.Outcome, result.Wait, result.NewBan, result.Minor = Admitted, 0, false, false
+		if cover.Ambiguous {
+			result.Outcome = Invalid
+		}
+	}
+	return nil
+}
+
+func (v *Verdict) anyRule(holds func(*RuleResult) bool) bool {
+	for i := range v.Rules {
+		if holds(&v.Rules[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// conclude makes one decision of the rules' outcomes.
+func (v *Verdict) conclude() {
+	var decider, tightestKey *RuleResult
+	for i := range v.Rules {
+		r := &v.Rules[i]
+		switch {
+		case tightestKey == nil || tightestKey.Rule != r.Rule:
+			tightestKey = r
+		case r.outranks(tightestKey):
+			tightestKey.Minor, tightestKey = true, r
+		default:
+			r.Minor = true
+		}
+		if !r.Rule.Shadow && (decider == nil || r.outranks(decider)) {
+			decider = r
+		}
+	}
+	v.Outcome, v.Status, v.Refusal = Admitted, 200, nil
+	v.Rule, v.Remaining, v.RetryAfter = "", Unlimited, 0
+	switch {
+	case decider == nil:
+	case decider.Outcome != Admitted:
+		v.Rule, v.Remaining = decider.Rule.Name, max(decider.Remaining(), 0)
+		v.refuse(decider.Outcome, decider.Wait, decider.Rule.Refusals)
+	case len(decider.Usage()) > 0:
+		v.Rule, v.Remaining = decider.Rule.Name, decider.Remaining()
+	}
+}
+
+// refuseAll refuses the request whatever its rules say.
+func (v *Verdict) refuseAll(outcome Outcome, wait time.Duration) {
+	v.refuse(outcome, wait, v.Request.Policy.Refusals)
+	v.Rule, v.Remaining, v.Rules = "", 0, v.Rules[:0]
+}
+
+func (v *Verdict) refuse(outcome Outcome, wait time.Duration, refusals policy.Refusals) {
+	v.Outcome, v.RetryAfter, v.Refusal = outcome, wait, &refusals[outcome]
+	v.Status = v.Refusal.Status
+	v.releaseHolds()
+}

@@ -1,0 +1,91 @@
+// Package policy finds which rules cover a request, and under which keys. It
+// does no I/O. The root package checks a configuration and builds its Policy.
+package policy
+
+import (
+	"maps"
+	"net/netip"
+	"strings"
+
+	"github.com/weirlimit/weir/internal/namehash"
+	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/route"
+)
+
+// Policy is a configuration made ready for requests. It never changes once it
+// is in use, so a decision sees one policy from start to end.
+type Policy struct {
+	Denied       netset.Map[bool] // false for a network of the allow list
+	Trusted      netset.Set
+	ClientHeader string // canonical
+	IPv6Prefix   int
+
+	StandardFields, LegacyFields bool
+	CORSOrigins                  []string
+	Refusals                     Refusals // for what no rule refuses
+	OnFailure                    FailureMode
+
+	rules       []*Rule
+	index       route.Index      // into rules
+	named       map[string]*Rule // the rules of routes too
+	quickByName [256]*Rule       // some of rules, by namehash.Slot
+}
+
+// Add adds a rule whose name is new.
+func (p *Policy) Add(r *Rule) {
+	if p.named == nil {
+		p.named = map[string]*Rule{}
+	}
+	if !r.Direct {
+		p.index.Add(len(p.rules), r.Match)
+	}
+	p.rules, p.named[r.Name], p.quickByName[namehash.Slot(r.Name)] = append(p.rules, r), r, r
+}
+
+// WithRoutes returns a copy of p in which the rules of routes can be named too.
+func (p *Policy) WithRoutes(routes ...*Rule) *Policy {
+	next := *p
+	next.named = make(map[string]*Rule, len(p.named)+len(routes))
+	maps.Copy(next.named, p.named)
+	for _, r := range routes {
+		next.named[r.Name] = r
+	}
+	return &next
+}
+
+// Rule returns the rule of that name, or nil.
+func (p *Policy) Rule(name string) *Rule {
+	if r := p.quickByName[namehash.Slot(name)]; r != nil && r.Name == name {
+		return r
+	}
+	return p.named[name]
+}
+
+// Named returns all rules by name. The map must not be changed.
+func (p *Policy) Named() map[string]*Rule { return p.named }
+
+// Strangers share a prefix in these ranges, whose last bits hold an IPv4
+// address: Teredo, and NAT64 for local use.
+var teredo, localNAT64 = netip.MustParsePrefix("2001::/32"), netip.MustParsePrefix("64:ff9b::/32")
+
+// Client returns the network that a canonical address is counted as.
+func (p *Policy) Client(addr netip.Addr) netip.Prefix {
+	if !addr.Is6() || localNAT64.Contains(addr) || teredo.Contains(addr) {
+		return netip.PrefixFrom(addr, addr.BitLen())
+	}
+	network, _ := addr.Prefix(p.IPv6Prefix)
+	return network
+}
+
+// ParseClient reads an address or a CIDR. A bare address means the network
+// that it is counted as.
+func (p *Policy) ParseClient(text string) (netip.Prefix, error) {
+	network, err := netset.Parse(text)
+	if err != nil {
+		return network, Invalid("%v", err)
+	}
+	if !strings.Contains(text, "/") {
+		network = p.Client(network.Addr())
+	}
+	return network, nil
+}

@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+// Request is a question, as a front end has parsed it. Its strings may borrow a
+// read buffer: whoever keeps one past the verdict's release copies it.
+type Request struct {
+	Addr netip.Addr // the client; may be zero
+	// Path and Query are as they were sent. Target is the two as one, for a front
+	// end that has that at hand.
+	Method, Host, Path, Query, Target string
+	Header                            Header // may be nil
+	Values                            map[string]string
+
+	// Rules names the rules to apply. If it is empty Route applies or, without
+	// that, the policy's rules that cover the request.
+	Rules []string
+	Route *Rule
+	// Key is who is counted under Rules, in place of their keys and conditions.
+	Key string
+	// Cost replaces the cost of each rule, unless it is zero.
+	Cost int64
+
+	Mode Mode
+	// Program is set if the request is inside a Go program, whose hooks then run.
+	Program Program
+	// Arriving is set while the start of the body is still on its way. Under Hold,
+	// a request that is not refused at once takes no slot until it has come.
+	Arriving interface{ Await() error }
+}
+
+// SetTarget sets Target, Path and Query, and Host if the target names one.
+func (r *Request) SetTarget(target string) {
+	r.Target = target
+	r.Path, r.Query, _ = strings.Cut(target, "?")
+	if scheme, rest, ok := strings.Cut(r.Path, "://"); ok && !strings.Contains(scheme, "/") {
+		end := strings.IndexByte(rest, '/')
+		if r.Path = "/"; end >= 0 {
+			rest, r.Path = rest[:end], rest[end:]
+		}
+		r.Host = rest[strings.LastIndexByte(rest, '@')+1:]
+	}
+}
+
+// Mode says how far a decision goes.
+type Mode uint8
+
+const (
+	// Charge uses the request's cost if it is admitted.
+	Charge Mode = iota
+	// Hold is Charge for a front end that sees the request end. It also takes
+	// slots, and holds back guesses that could overrun an allowance.
+	Hold
+	// Screen charges nothing and leaves no trace of an admission, but a refusal
+	// is real, and can start a ban. It may come before authentication, so rules
+	// that lack a value are left aside.
+	Screen
+	// Look changes nothing, and nobody hears of it.
+	Look
+)
+
+// Header gives a request's header lines.
+type Header interface {
+	// Values appends each line of a name, which is canonical or one of OddNames.
+	Values(dst []string, name string) []string
+	// OddNames appends the names that hold '_' or '.', which CGI reads as '-'.
+	OddNames(dst []string) []string
+}
+
+// HeaderMap is a [Header] with canonical names, such as an http.Header.
+type HeaderMap map[string][]string
+
+// Values implements [Header].
+func (h HeaderMap) Values(dst []string, name string) []string { return append(dst, h[name]...) }
+
+// OddNames implements [Header].
+func (h HeaderMap) OddNames(dst []string) []string {
+	for name := range h {
+		if strings.IndexByte(name, '_') >= 0 || strings.IndexByte(name, '.') >= 0 {
+			dst = append(dst, name)
+		}
+	}
+	return dst
+}
+
+// Program is the Go program that a request is in.
+type Program interface {
+	// Decided reports whether an outer middleware has applied the named rule.
+	Decided(rule string) bool
+	// Param returns a segment of the path, as the program's router names it.
+	Param(name string) string
+}
+
+// ErrInvalid is wrapped by the error for a question that cannot be answered.
+var ErrInvalid = errors.New("invalid request")
+
+// Invalid returns an error that wraps [ErrInvalid].
+func Invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirlimit/weir/internal/route"
+	"github.com/weirlimit/weir/store"
+)
+
+// Rule is a weir.Rule, with its defaults filled in, made ready for requests.
+type Rule struct {
+	Name           string
+	Direct, Shadow bool
+
+	Match, Except, CountMatch []*route.Pattern
+	When, Unless              []Condition
+	Key                       []Part
+
+	Limits      *Limits
+	Cost        int64
+	CountStatus []int
+	Bans        []time.Duration
+	Forget      time.Duration
+	Concurrency Concurrency
+	OnFailure   FailureMode // zero for the policy's
+	Refusals    Refusals
+
+	// A program's hooks, any of which may be nil. Plan returns nil for Limits.
+	KeyFunc func(Program) string
+	Skip    func(Program) bool
+	Plan    func(context.Context, *Request) *Limits
+
+	// Start is store.RuleFingerprint(Name) if Plain is set, which means that one
+	// charge to one limit, under a key as it is given, is all that the rule asks.
+	Plain bool
+	Start store.Fingerprint
+
+	RefusalLog Sampler
+}
+
+// Seal works out what follows from r's other fields, once those are set.
+func (r *Rule) Seal() {
+	r.Start = store.RuleFingerprint(r.Name)
+	r.Plain = len(r.Limits.Store) == 1 && r.Plan == nil && !r.Shadow && len(r.CountStatus) == 0 &&
+		(len(r.Key) > 1 || r.Key[0].takesTextAsGiven())
+}
+
+// KeyedByIP reports whether the client's address is the whole key.
+func (r *Rule) KeyedByIP() bool { return len(r.Key) == 1 && r.Key[0].Source == FromIP }
+
+// Limits is a rule's rates, or a plan's, as the store and the headers take them.
+type Limits struct {
+	Store []store.Limit
+	// MaxCost is the largest cost that can ever fit.
+	MaxCost int64
+	// Names and Policies are each limit's name and RateLimit-Policy item.
+	Names, Policies []string
+}
+
+// NoLimits is for a request that a rule covers but does not count.
+var NoLimits = &Limits{MaxCost: store.MaxCount}
+
+// Concurrency lets Max requests run at once, and Queue more wait for up to Wait.
+type Concurrency struct {
+	Max   int
+	Queue int
+	Wait  time.Duration
+}
+
+// FailureMode says how to decide while a shared store is out of reach.
+type FailureMode uint8
+
+// The failure modes, from the most lenient to the strictest.
+const (
+	FailAllow FailureMode = iota + 1
+	FailLocal
+	FailDeny
+)
+
+// Refusals holds a response for each of the engine's outcomes.
+type Refusals []Refusal
+
+// Refusal is the fixed part of a response.
+type Refusal struct {
+	Status            int
+	Body, ContentType string
+}
+
+// Sampler lets one line through every ten seconds, so that a flood cannot fill
+// a disk. Its times are microseconds.
+type Sampler struct{ next atomic.Int64 }
+
+// Due reports whether a line may be logged now, and if so counts it.
+func (s *Sampler) Due(now int64) bool {
+	next := s.next.Load()
+	return now >= next && s.next.CompareAndSwap(next, now+(10*time.Second).Microseconds())
+}
+
+// Resting reports that Due would be false.
+func (s *Sampler) Resting(now int64) bool { return now < s.next.Load() }

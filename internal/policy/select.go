@@ -1,0 +1,116 @@
+package policy
+
+import (
+	"context"
+	"slices"
+
+	"github.com/weirlimit/weir/internal/route"
+	"github.com/weirlimit/weir/store"
+)
+
+// Cover is a rule that covers the request, and one key under which it does.
+// A rule's covers stand together.
+type Cover struct {
+	Rule   *Rule
+	Key    store.Key
+	Limits *Limits // NoLimits if the request is outside count.match
+	Cost   int64
+	// Ambiguous reports that the request has over MaxKeys keys under the rule.
+	Ambiguous bool
+}
+
+// Select sets r.Covers.
+func (r *Reading) Select(ctx context.Context) error {
+	if len(r.named) == 0 && r.Route != nil {
+		return r.selectIfMatched(ctx, r.Route)
+	}
+	for _, rule := range r.named {
+		var match route.Match
+		if len(rule.Match) > 0 && r.Path != "" {
+			match, _ = r.target.Match(rule.Match)
+		}
+		if err := r.selectIfConditionsHold(ctx, rule, match); err != nil {
+			return err
+		}
+	}
+	if len(r.named) > 0 {
+		return nil
+	}
+	r.candidates = r.Policy.index.Candidates(r.candidates, &r.target)
+	for _, i := range r.candidates {
+		if err := r.selectIfMatched(ctx, r.Policy.rules[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reading) selectIfMatched(ctx context.Context, rule *Rule) error {
+	var match route.Match
+	if len(rule.Match) > 0 {
+		var ok bool
+		if match, ok = r.target.Match(rule.Match); !ok {
+			return nil
+		}
+	}
+	if len(rule.Except) > 0 && r.target.Excepted(rule.Except) ||
+		r.Program != nil && (r.Program.Decided(rule.Name) || rule.Skip != nil && rule.Skip(r.Program)) {
+		return nil
+	}
+	return r.selectIfConditionsHold(ctx, rule, match)
+}
+
+func (r *Reading) selectIfConditionsHold(ctx context.Context, rule *Rule, match route.Match) error {
+	switch {
+	case r.Key != "":
+	case len(rule.When) > 0 && !r.meets(rule.When, false):
+		if !r.Client.IsValid() && slices.ContainsFunc(rule.When, Condition.needsAddress) {
+			return rule.cannotAnswer("rule %q needs the client's address for its condition", rule.Name)
+		}
+		return nil
+	case len(rule.Unless) > 0 && r.meets(rule.Unless, true):
+		return nil
+	}
+	first := len(r.Covers)
+	if err := r.addCovers(rule, match); err != nil || len(r.Covers) == first {
+		return err
+	}
+	limits, cost := r.limitsOf(ctx, rule), rule.Cost
+	if r.Cost > 0 {
+		cost = r.Cost
+	}
+	if cost > limits.MaxCost {
+		r.Covers = r.Covers[:first]
+		return rule.cannotAnswer("a cost of %d can never fit in rule %q, which admits at most %d at once", cost, rule.Name, limits.MaxCost)
+	}
+	for i := first; i < len(r.Covers); i++ {
+		r.Covers[i].Limits, r.Covers[i].Cost = limits, cost
+	}
+	return nil
+}
+
+// cannotAnswer returns the error for a question that r cannot take. A shadow
+// rule steps aside instead, since it must change no answer.
+func (r *Rule) cannotAnswer(format string, args ...any) error {
+	if r.Shadow {
+		return nil
+	}
+	return Invalid(format, args...)
+}
+
+func (r *Reading) limitsOf(ctx context.Context, rule *Rule) *Limits {
+	if len(rule.CountMatch) > 0 && (r.Path != "" || len(r.named) == 0) {
+		if _, counted := r.target.Match(rule.CountMatch); !counted {
+			return NoLimits
+		}
+	}
+	if rule.Plan != nil {
+		if r.Mode == Screen && len(r.Values) == 0 {
+			return NoLimits // the plan may depend on who signs in
+		}
+		if limits := rule.Plan(ctx, &r.Request); limits != nil {
+			return limits
+		}
+	}
+	return rule.Limits
+}

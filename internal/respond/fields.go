@@ -1,0 +1,155 @@
+package respond
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/store"
+)
+
+const (
+	policyField = "Ratelimit-Policy"
+	stateField  = "Ratelimit"
+	limitField  = "X-Ratelimit-Limit"
+	resetField  = "X-Ratelimit-Reset"
+	// RemainingField is the legacy field whose value YieldTo takes.
+	RemainingField = "X-Ratelimit-Remaining"
+)
+
+// legacy describes the tightest limit. Its count is zero if it is not sent.
+type legacy struct{ count, remaining, resetAt int64 }
+
+// eachLimit visits the limits that the client is told of.
+func eachLimit(v *engine.Verdict, visit func(limits *policy.Limits, i int, usage store.Usage)) {
+	for i := range v.Rules {
+		switch r := &v.Rules[i]; {
+		case r.Rule.Shadow || r.Minor:
+		case r.Outcome == engine.Banned:
+			limits := r.Limits
+			if limits == policy.NoLimits {
+				limits = r.Rule.Limits
+			}
+			for j := range limits.Store {
+				visit(limits, j, store.Usage{Reset: r.Wait})
+			}
+		default:
+			for j, usage := range r.Usage() {
+				visit(r.Limits, j, usage)
+			}
+		}
+	}
+}
+
+func (r *Response) addLimitFields(v *engine.Verdict) {
+	if v.Request.Policy.StandardFields {
+		r.addList(policyField, v, func(limits *policy.Limits, i int, _ store.Usage) {
+			r.text = append(r.text, limits.Policies[i]...)
+		})
+		r.addList(stateField, v, func(limits *policy.Limits, i int, usage store.Usage) {
+			r.text = strconv.AppendInt(append(append(r.text, limits.Names[i]...), ";r="...), usage.Remaining, 10)
+			r.text = strconv.AppendInt(append(r.text, ";t="...), duration.Seconds(usage.Reset), 10)
+		})
+	}
+	if !v.Request.Policy.LegacyFields {
+		return
+	}
+	l := &r.legacy
+	eachLimit(v, func(limits *policy.Limits, i int, usage store.Usage) {
+		resetAt := duration.Seconds(time.Duration(v.Now())*time.Microsecond + usage.Reset)
+		if l.count == 0 || usage.Remaining < l.remaining || usage.Remaining == l.remaining && resetAt > l.resetAt {
+			*l = legacy{limits.Store[i].Count, usage.Remaining, resetAt}
+		}
+	})
+	if l.count > 0 {
+		r.addNumber(limitField, l.count)
+		r.addNumber(RemainingField, l.remaining)
+		r.addNumber(resetField, l.resetAt)
+	}
+}
+
+func (r *Response) addList(name string, v *engine.Verdict, appendItem func(*policy.Limits, int, store.Usage)) {
+	start := len(r.text)
+	eachLimit(v, func(limits *policy.Limits, i int, usage store.Usage) {
+		if len(r.text) > start {
+			r.text = append(r.text, ", "...)
+		}
+		appendItem(limits, i, usage)
+	})
+	if len(r.text) > start {
+		r.addSince(name, start)
+	}
+}
+
+// YieldTo drops r's legacy fields if the application's X-RateLimit-Remaining is
+// as tight, since those fields can describe only one limit. It reports whether
+// r's are to replace the application's.
+func (r *Response) YieldTo(remaining string) (replaces bool) {
+	if remaining == "" {
+		return r.legacy.count > 0
+	}
+	if n, err := strconv.ParseFloat(strings.TrimSpace(remaining), 64); err == nil && n <= float64(r.legacy.remaining) {
+		r.legacy = legacy{}
+		r.Fields = slices.DeleteFunc(r.Fields, func(f Field) bool { return IsLegacy(f.Name) })
+	}
+	return r.legacy.count > 0
+}
+
+// IsLegacy reports whether name is that of a legacy field, in any letter case.
+func IsLegacy(name string) bool {
+	return strings.EqualFold(name, limitField) || strings.EqualFold(name, RemainingField) || strings.EqualFold(name, resetField)
+}
+
+// yieldToHeader is YieldTo for a header, in which a handler may have set the
+// fields under their usual names and not the canonical ones.
+func (r *Response) yieldToHeader(header http.Header) {
+	for name, lines := range header {
+		if len(lines) > 0 && strings.EqualFold(name, RemainingField) && !r.YieldTo(lines[0]) {
+			return
+		}
+	}
+	for name := range header {
+		if IsLegacy(name) {
+			delete(header, name)
+		}
+	}
+}
+
+// NameLimits sets the names and policies by which the fields tell of limits.
+func NameLimits(limits *policy.Limits, label string) {
+	for _, limit := range limits.Store {
+		name := label
+		if len(limits.Store) > 1 {
+			name += "-" + duration.Format(limit.Window)
+		}
+		name = quoteFieldString(name)
+		item := name + ";q=" + strconv.FormatInt(limit.Count, 10)
+		if limit.Window%time.Second == 0 {
+			item += ";w=" + strconv.FormatInt(duration.Seconds(limit.Window), 10)
+		}
+		limits.Names, limits.Policies = append(limits.Names, name), append(limits.Policies, item)
+	}
+}
+
+// quoteFieldString writes a Structured Fields string, which holds only ASCII:
+// other bytes are percent-encoded.
+func quoteFieldString(text string) string {
+	quoted := []byte{'"'}
+	for _, c := range []byte(text) {
+		switch {
+		case c == '"' || c == '\\':
+			quoted = append(quoted, '\\', c)
+		case c < ' ' || c > '~':
+			quoted = fmt.Appendf(quoted, "%%%02X", c)
+		default:
+			quoted = append(quoted, c)
+		}
+	}
+	return string(append(quoted, '"'))
+}

@@ -1,0 +1,59 @@
+package respond
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+)
+
+var refusalKinds = [engine.Outcomes]struct {
+	status int
+	detail string
+	// own marks a refusal that is not for asking too much, and so is never worded as a rule says.
+	own bool
+}{
+	engine.Limited:     {http.StatusTooManyRequests, "Too many requests. Wait for the time in Retry-After.", false},
+	engine.Banned:      {http.StatusForbidden, "This client is banned for the time in Retry-After.", false},
+	engine.Denied:      {http.StatusForbidden, "This address is not allowed.", false},
+	engine.Busy:        {http.StatusServiceUnavailable, "Too many requests are in progress. Try again shortly.", false},
+	engine.Unavailable: {http.StatusServiceUnavailable, "The limit cannot be checked right now. Try again shortly.", true},
+	engine.Invalid:     {http.StatusBadRequest, "The request has too many different values for what it is counted by. Send one.", true},
+}
+
+// Refusals returns a rule's responses, with what custom sets in place of weir's own.
+func Refusals(label string, custom policy.Refusal) policy.Refusals {
+	all := make(policy.Refusals, engine.Outcomes)
+	for outcome := engine.Limited; outcome < engine.Outcomes; outcome++ {
+		kind, refusal := refusalKinds[outcome], custom
+		if kind.own {
+			refusal = policy.Refusal{}
+		}
+		refusal.Status = cmp.Or(refusal.Status, kind.status)
+		contentType := "text/plain; charset=utf-8"
+		if refusal.Body == "" {
+			contentType, refusal.Body = ProblemType, Problem(refusal.Status, kind.detail, label)
+		} else if json.Valid([]byte(refusal.Body)) {
+			contentType = "application/json"
+		}
+		refusal.ContentType = cmp.Or(refusal.ContentType, contentType)
+		all[outcome] = refusal
+	}
+	return all
+}
+
+// ProblemType is the media type of a [Problem].
+const ProblemType = "application/problem+json"
+
+// Problem writes an RFC 9457 problem. The rule may be empty.
+func Problem(status int, detail, rule string) string {
+	body, _ := json.Marshal(struct {
+		Title  string `json:"title,omitempty"`
+		Status int    `json:"status"`
+		Detail string `json:"detail"`
+		Rule   string `json:"rule,omitempty"`
+	}{http.StatusText(status), status, detail, rule})
+	return string(body) + "\n"
+}

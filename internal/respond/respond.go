@@ -1,0 +1,97 @@
+// Package respond turns a verdict into HTTP: the RateLimit fields, refusals and
+// CORS, written once for all front ends.
+package respond
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/engine"
+)
+
+// Response is weir's part of an answer: all of a refusal, or the fields to add
+// to the application's. It is reused, and once warm it allocates nothing: its
+// strings are valid until the next Build, and as long as the request's.
+type Response struct {
+	Status int // zero if the request is admitted
+	Fields []Field
+	Body   string
+
+	legacy legacy
+	text   []byte // backs the fields' values; only appended to
+}
+
+// Field is a header line. Its name is in net/http's canonical form.
+type Field struct{ Name, Value string }
+
+// Build sets r to what goes with v, for a front end that answers the client itself.
+// A preflight that a listed origin sent is approved, so that the browser goes on
+// to the real request, whose refusal its script can read.
+func (r *Response) Build(v *engine.Verdict) {
+	if r.reset(); v.Admitted() || v.Request.Preflight == "" || !r.approvePreflight(&v.Request) {
+		r.BuildForProxy(v)
+	}
+}
+
+// BuildForProxy is Build for a caller that would take an approved preflight for
+// an admission. It refuses one like any request.
+func (r *Response) BuildForProxy(v *engine.Verdict) {
+	r.reset()
+	if r.addLimitFields(v); v.Admitted() {
+		return
+	}
+	r.Status, r.Body = v.Status, v.Refusal.Body
+	r.add("Content-Type", v.Refusal.ContentType)
+	r.add("Cache-Control", "no-store")
+	if v.RetryAfter > 0 {
+		r.addNumber("Retry-After", duration.Seconds(v.RetryAfter))
+	}
+	r.exposeToOrigin(&v.Request)
+}
+
+func (r *Response) reset() { *r = Response{Fields: r.Fields[:0], text: r.text[:0]} }
+
+func (r *Response) add(name, value string) { r.Fields = append(r.Fields, Field{name, value}) }
+
+func (r *Response) addNumber(name string, n int64) {
+	start := len(r.text)
+	r.text = strconv.AppendInt(r.text, n, 10)
+	r.addSince(name, start)
+}
+
+// addSince adds a field whose value is what was appended to r.text from start on.
+func (r *Response) addSince(name string, start int) {
+	r.add(name, unsafe.String(unsafe.SliceData(r.text[start:]), len(r.text)-start))
+}
+
+// listFields are added to what a header has. Any other field replaces it.
+var listFields = []string{policyField, stateField, "Vary", "Access-Control-Expose-Headers"}
+
+// AddTo copies the fields to a header that may have the application's own.
+func (r *Response) AddTo(header http.Header) {
+	if r.legacy.count > 0 {
+		r.yieldToHeader(header)
+	}
+	// Two allocations serve all the fields.
+	var text strings.Builder
+	size := 0
+	for _, field := range r.Fields {
+		size += len(field.Value)
+	}
+	text.Grow(size)
+	lines := make([]string, len(r.Fields))
+	for i, field := range r.Fields {
+		start := text.Len()
+		text.WriteString(field.Value)
+		lines[i] = text.String()[start:]
+		if earlier := header[field.Name]; len(earlier) > 0 && slices.Contains(listFields, field.Name) {
+			header[field.Name] = append(slices.Clip(earlier), lines[i])
+		} else {
+			header[field.Name] = lines[i : i+1 : i+1]
+		}
+	}
+}
