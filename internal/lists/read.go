@@ -18,11 +18,7 @@ import (
 	"github.com/weirlimit/weir/internal/netset"
 )
 
-// Bounds on one list.
-const (
-	maxBytes  = 512 << 20
-	maxRanges = 4_000_000
-)
+const maxBytes = 512 << 20
 
 // Read reads a list: lines of addresses and CIDRs with comments, or the JSON in
 // which Google, Bing and AWS publish theirs. One bad entry fails it all, since
@@ -66,8 +62,8 @@ func (c *collector) add(entry string) error {
 			return fmt.Errorf("%s looks cut short; if all of %s is meant, write that", entry, network)
 		}
 	}
-	if c.count++; c.count > maxRanges {
-		return fmt.Errorf("a list holds at most %d ranges", maxRanges)
+	if c.count++; c.count > netset.MaxTable {
+		return fmt.Errorf("a list holds at most %d ranges", netset.MaxTable)
 	}
 	c.Add(network)
 	return nil

@@ -1,44 +1,36 @@
 package netset
 
 import (
-	"cmp"
 	"encoding/binary"
 	"math/bits"
 	"net/netip"
-	"slices"
 )
 
 // Table is a set of networks that never changes, made for millions of them: each
-// takes under 30 bytes, and a lookup reads a few cache lines however they
+// takes 10 to 22 bytes, and a lookup reads a few cache lines however they
 // cluster. The zero value is empty.
 type Table struct{ v4, v6 family }
 
-// family holds networks in order of address, each before those inside it.
+// family holds networks in order of address, each before those inside it. A
+// lookup's time is that of its cache misses, so they are packed into stride words
+// each. The first has the place of the nearest network around it, or -1, above a
+// byte for its length. The others have as much of its address as any of them needs.
 type family struct {
-	entries []entry
-	index   []directory // the first covers all entries
+	words         []uint32
+	count, stride int
+	index         []directory // the first covers all networks
 }
 
-type entry struct {
-	start  number
-	parent int32 // the nearest entry that holds this one, or -1
-	length uint8
-}
-
-// directory divides a run of entries by the first bits in which their starts differ.
+// directory divides a run of networks by the first bits in which their starts differ.
 type directory struct {
 	least, greatest number
 	shared, width   int
-	cells           []cell // one for each value of those bits, and one that ends the last
+	firsts          []int32 // the first network for each value of those bits, and the end of the run
+	finer           []int32 // for each value that has over scanned networks, a place in index
 }
 
-type cell struct {
-	first int32 // in entries
-	finer int32 // in index, if the cell has a directory of its own
-}
-
-// scanned is the longest run of entries that needs no directory.
-const scanned = 16
+// scanned is the longest run of networks that needs no directory.
+const scanned = 24
 
 // number is an address, with its first bit at the top.
 type number struct{ high, low uint64 }
@@ -69,7 +61,7 @@ func (d *directory) cellOf(n number) uint64 {
 }
 
 // Len returns the number of distinct networks.
-func (t *Table) Len() int { return len(t.v4.entries) + len(t.v6.entries) }
+func (t *Table) Len() int { return t.v4.count + t.v6.count }
 
 // Longest returns the length of the longest prefix that holds addr, or -1.
 func (t *Table) Longest(addr netip.Addr) int {
@@ -80,18 +72,37 @@ func (t *Table) Longest(addr netip.Addr) int {
 		return -1
 	}
 	n := numberOf(addr)
-	for i := f.lastUpTo(n); i >= 0; i = f.entries[i].parent {
-		if e := &f.entries[i]; e.start.shared(n) >= int(e.length) {
-			return int(e.length)
-		}
-	}
-	return -1
+	_, length := f.holder(f.lastUpTo(n), n)
+	return length
 }
 
-// lastUpTo returns the last entry that starts at or before n, or -1.
-func (f *family) lastUpTo(n number) int32 {
-	from, to := int32(0), int32(len(f.entries))
-	for next, more := int32(0), len(f.index) > 0; more; more = next > 0 {
+func (f *family) start(i int) (n number) {
+	w := f.words[i*f.stride:]
+	if n.high = uint64(w[1]) << 32; f.stride > 2 {
+		n.high |= uint64(w[2])
+	}
+	if f.stride > 3 {
+		n.low = uint64(w[3])<<32 | uint64(w[4])
+	}
+	return n
+}
+
+// holder returns the smallest network that holds n, of network i and those around it, or -1.
+func (f *family) holder(i int, n number) (place, length int) {
+	for i >= 0 {
+		head := int32(f.words[i*f.stride])
+		if length := int(head & 0xff); f.start(i).shared(n) >= length {
+			return i, length
+		}
+		i = int(head >> 8)
+	}
+	return -1, -1
+}
+
+// lastUpTo returns the last network that starts at or before n, or -1.
+func (f *family) lastUpTo(n number) int {
+	from, to := 0, f.count
+	for next, more := int32(0), len(f.index) > 0; more; more = to-from > scanned && next > 0 {
 		d := &f.index[next]
 		if n.less(d.least) {
 			return from - 1
@@ -99,75 +110,18 @@ func (f *family) lastUpTo(n number) int32 {
 			return to - 1
 		}
 		c := d.cellOf(n)
-		from, to, next = d.cells[c].first, d.cells[c+1].first, d.cells[c].finer
-	}
-	for from < to && !n.less(f.entries[from].start) {
-		from++
-	}
-	return from - 1
-}
-
-// Builder gathers the networks of a Table. The zero value is ready.
-type Builder struct {
-	v4, v6 [][]entry // in pieces, since a slice that grows leaves five times its size behind
-}
-
-// Add adds a masked network.
-func (b *Builder) Add(network netip.Prefix) {
-	const piece = 1024
-	pieces := &b.v6
-	if network.Addr().Is4() {
-		pieces = &b.v4
-	}
-	if n := len(*pieces); n == 0 || len((*pieces)[n-1]) == piece {
-		*pieces = append(*pieces, make([]entry, 0, piece))
-	}
-	last := &(*pieces)[len(*pieces)-1]
-	*last = append(*last, entry{start: numberOf(network.Addr()), length: uint8(network.Bits())})
-}
-
-// Table returns the networks that were added.
-func (b *Builder) Table() *Table {
-	return &Table{newFamily(slices.Concat(b.v4...)), newFamily(slices.Concat(b.v6...))}
-}
-
-func newFamily(entries []entry) family {
-	slices.SortFunc(entries, func(a, b entry) int {
-		if a.start.high != b.start.high {
-			return cmp.Compare(a.start.high, b.start.high)
+		if from, to = int(d.firsts[c]), int(d.firsts[c+1]); to-from > scanned {
+			next = d.finer[c]
 		}
-		return cmp.Or(cmp.Compare(a.start.low, b.start.low), cmp.Compare(a.length, b.length))
-	})
-	entries = slices.Compact(entries)
-	for i := range entries {
-		parent := int32(i - 1)
-		for parent >= 0 && entries[parent].start.shared(entries[i].start) < int(entries[parent].length) {
-			parent = entries[parent].parent
-		}
-		entries[i].parent = parent
 	}
-	f := family{entries: entries}
-	f.addDirectory(0, int32(len(entries)))
-	return f
-}
-
-// addDirectory returns the place in f.index of a directory for a run of entries,
-// or zero if they need none.
-func (f *family) addDirectory(from, to int32) int32 {
-	if to-from <= scanned || f.entries[from].start == f.entries[to-1].start {
-		return 0
+	// Going through them all, without a branch on any, has their misses overlap.
+	from = max(from-1, 0) // the one before may be the answer
+	last := from - 1
+	for i := from; i < to; i++ {
+		start := f.start(i)
+		_, borrow := bits.Sub64(n.low, start.low, 0)
+		_, borrow = bits.Sub64(n.high, start.high, borrow)
+		last += int(1 - borrow)
 	}
-	d := directory{least: f.entries[from].start, greatest: f.entries[to-1].start}
-	d.shared, d.width = d.least.shared(d.greatest), bits.Len32(uint32(to-from))-2 // 2 to 4 entries a cell
-	d.cells = make([]cell, 1<<d.width+1)
-	place := int32(len(f.index))
-	f.index = append(f.index, d)
-	for c := range d.cells {
-		first := from
-		for from < to && d.cellOf(f.entries[from].start) == uint64(c) {
-			from++
-		}
-		d.cells[c] = cell{first, f.addDirectory(first, from)}
-	}
-	return place
+	return last
 }

@@ -31,7 +31,7 @@ func v6(high, low uint64, length int) netip.Prefix {
 
 func TestTableAgreesWithMap(t *testing.T) {
 	for name, draw := range shapes {
-		for _, size := range []int{0, 1, scanned + 1, 1500} {
+		for _, size := range []int{0, 1, 25, 1500} {
 			r := rand.New(rand.NewPCG(1, uint64(size)))
 			var builder Builder
 			var model Map[int]
@@ -76,21 +76,24 @@ func TestSetFollowsItsLists(t *testing.T) {
 }
 
 // BenchmarkMillionRanges asks for a different address each time, half of them listed.
+// Its time includes drawing the address.
 func BenchmarkMillionRanges(b *testing.B) {
 	for _, name := range []string{"v4", "v6 by provider", "v6 in one /64"} {
 		b.Run(name, func(b *testing.B) {
-			r := rand.New(rand.NewPCG(1, 2))
+			source, draw := rand.NewPCG(1, 2), shapes[name]
+			r := rand.New(source)
 			var builder Builder
-			var asked []netip.Addr
 			for range 1_000_000 {
-				network := shapes[name](r)
-				builder.Add(network.Masked())
-				asked = append(asked, network.Addr(), shapes[name](r).Addr())
+				builder.Add(draw(r).Masked())
+				draw(r)
 			}
 			set := Set{lists: []*List{new(List)}}
 			set.lists[0].Replace(builder.Table())
 			for i := 0; b.Loop(); i++ {
-				set.Contains(asked[i%len(asked)])
+				if i%2_000_000 == 0 {
+					source.Seed(1, 2)
+				}
+				set.Contains(draw(r).Addr())
 			}
 		})
 	}
