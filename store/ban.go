@@ -12,10 +12,11 @@ var ErrBadCursor = errors.New("the cursor is not one that a listing returned")
 // Ban is a ban, or the record of one that has ended. Its times are on the
 // store's clock.
 type Ban struct {
-	Rule string // empty for a manual ban
-	Key  string // Key.String; empty for a manual ban
+	Rule string // empty for a manual ban on a network
+	Key  string // Key.String; empty if Rule is
 	// Network is what a manual ban covers, or where the request that earned
-	// the ban came from. It is zero if that request had no address.
+	// the ban came from. It is zero if that request had no address, and for a
+	// manual ban on a key.
 	Network netip.Prefix
 	Until   time.Time
 	Forget  time.Time // when the record goes; Until for a manual ban
@@ -24,7 +25,7 @@ type Ban struct {
 }
 
 // Manual reports whether b was placed by hand.
-func (b Ban) Manual() bool { return b.Rule == "" }
+func (b Ban) Manual() bool { return b.Offence == 0 }
 
 // Selector picks the bans that meet all of its set fields. The zero value
 // picks every ban.

@@ -23,9 +23,12 @@ type Key struct {
 }
 
 const (
-	tagIPv4 = '4' // 4 bytes of address, 1 of prefix length
-	tagIPv6 = '6' // 16 bytes of address, 1 of prefix length
-	tagText = 't' // a uvarint length, then the text
+	tagIPv4   = '4' // 4 bytes of address, 1 of prefix length
+	tagIPv6   = '6' // 16 bytes of address, 1 of prefix length
+	tagText   = 't' // a uvarint length, then the text
+	tagDigest = 'd' // digestSize bytes, in place of all parts
+
+	digestSize = 16
 )
 
 // Start empties k and makes it a key of the named rule.
@@ -76,9 +79,11 @@ func (k Key) String() string { return string(k.AppendString(nil)) }
 func (k Key) AppendString(dst []byte) []byte {
 	network, ok := k.network()
 	switch {
+	case k.OnlyNamed():
+		return hex.AppendEncode(dst, k.digest())
 	case !ok:
 		sum := sha256.Sum256(k.encoded)
-		return hex.AppendEncode(dst, sum[:16])
+		return hex.AppendEncode(dst, sum[:digestSize])
 	case network.IsSingleIP():
 		return network.Addr().AppendTo(dst)
 	default:

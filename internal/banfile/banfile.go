@@ -97,6 +97,12 @@ func (s *Store) Ban(ctx context.Context, network netip.Prefix, d time.Duration) 
 	return ban, errors.Join(err, unsaved)
 }
 
+// BanKey implements [store.KeyBanner], as Ban does.
+func (s *Store) BanKey(ctx context.Context, rule, key string, d time.Duration) (ban store.Ban, err error) {
+	unsaved := s.change(func() { ban, err = s.Store.BanKey(ctx, rule, key, d) })
+	return ban, errors.Join(err, unsaved)
+}
+
 // Lift implements [store.Store]. Bans are lifted even if that cannot be saved.
 func (s *Store) Lift(ctx context.Context, sel store.Selector) (lifted []store.Ban, err error) {
 	unsaved := s.change(func() { lifted, err = s.Store.Lift(ctx, sel) })

@@ -18,7 +18,7 @@ import (
 // release must go on reading version 1.
 const version = 1
 
-// record is a ban in the file. A manual one has only Network and Until.
+// record is a ban in the file. A manual one has Until, and Network or else Rule and Key.
 type record struct {
 	Network netip.Prefix `json:"network,omitzero"`
 	Until   time.Time    `json:"until"`
@@ -34,9 +34,9 @@ func encode(w io.Writer, bans iter.Seq[store.Ban]) error {
 	fmt.Fprintf(out, `{"version":%d,"bans":[`, version)
 	separator := "\n"
 	for ban := range bans {
-		r := record{Network: ban.Network, Until: ban.Until.UTC()}
+		r := record{Network: ban.Network, Until: ban.Until.UTC(), Rule: ban.Rule, Key: ban.Key}
 		if !ban.Manual() {
-			r.Rule, r.Key, r.Offence, r.Forget = ban.Rule, ban.Key, ban.Offence, ban.Forget.UTC()
+			r.Offence, r.Forget = ban.Offence, ban.Forget.UTC()
 		}
 		line, err := json.Marshal(r)
 		if err != nil {
@@ -96,6 +96,9 @@ func (r record) complete() bool {
 	}
 	if r.Rule == "" {
 		return r.Network.IsValid() && r.Key == "" && r.Offence == 0
+	}
+	if r.Offence == 0 {
+		return r.Key != "" && !r.Network.IsValid() && r.Forget.IsZero()
 	}
 	return r.Key != "" && r.Offence > 0 && !r.Forget.Before(r.Until)
 }

@@ -3,7 +3,6 @@ package banfile
 import (
 	"hash/maphash"
 	"iter"
-	"net/netip"
 
 	"github.com/weirlimit/weir/store"
 )
@@ -47,7 +46,7 @@ func (l ledger) holdsExactly(bans iter.Seq[store.Ban]) bool {
 
 func subject(ban store.Ban) uint64 {
 	if ban.Manual() {
-		return maphash.Comparable[netip.Prefix](seed, ban.Network)
+		return maphash.Comparable(seed, ban.Target())
 	}
 	return maphash.Comparable(seed, [2]string{ban.Rule, ban.Key})
 }

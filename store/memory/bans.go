@@ -3,25 +3,14 @@ package memory
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weirlimit/weir/store"
 )
 
-// Ban implements [store.Store].
-func (s *Store) Ban(_ context.Context, network netip.Prefix, d time.Duration) (store.Ban, error) {
-	now := s.now()
-	end := now + d.Microseconds()
-	s.manual.change(now, func(until map[netip.Prefix]int64) { until[network] = end })
-	s.banVersion.Add(1)
-	return manualBan(network, end), nil
-}
-
-// A cursor is the last ban listed: the network of a manual ban, or the place
+// A cursor is the last ban listed: the target of a manual ban, or the place
 // of an earned one in hexadecimal.
 
 // Bans implements [store.Store].
@@ -31,10 +20,8 @@ func (s *Store) Bans(_ context.Context, sel store.Selector, cursor string, size 
 	page := store.Page{Now: time.UnixMicro(now)}
 	var after uint64
 	var err error
-	if cursor == "" || strings.Contains(cursor, "/") {
-		var last netip.Prefix
-		err = last.UnmarshalText([]byte(cursor))
-		page.Bans = slices.DeleteFunc(s.manual.list(sel, now), func(b store.Ban) bool { return b.Network.Compare(last) <= 0 })
+	if last, isTarget := store.ParseTarget(cursor); isTarget || cursor == "" {
+		page.Bans = slices.DeleteFunc(s.manual.list(sel, now), func(b store.Ban) bool { return b.Target().Compare(last) <= 0 })
 	} else {
 		after, err = strconv.ParseUint(cursor, 16, 64)
 	}
@@ -43,7 +30,7 @@ func (s *Store) Bans(_ context.Context, sel store.Selector, cursor string, size 
 	}
 	if len(page.Bans) >= size {
 		page.Bans = page.Bans[:size]
-		page.Next = page.Bans[size-1].Network.String()
+		page.Next = page.Bans[size-1].Target().String()
 		return page, nil
 	}
 	for i := int(after >> 56); i < len(s.shards); i++ {
@@ -89,9 +76,9 @@ func (s *Store) Lift(_ context.Context, sel store.Selector) ([]store.Ban, error)
 func (s *Store) LiftIf(picks func(store.Ban) bool) []store.Ban {
 	now := s.now()
 	lifted := slices.DeleteFunc(s.manual.list(store.Selector{}, now), func(ban store.Ban) bool { return !picks(ban) })
-	s.manual.change(now, func(until map[netip.Prefix]int64) {
+	s.manual.change(now, func(until map[store.Target]int64) {
 		for _, ban := range lifted {
-			delete(until, ban.Network)
+			delete(until, ban.Target())
 		}
 	})
 	s.claiming.Lock()

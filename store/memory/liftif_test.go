@@ -19,7 +19,7 @@ func TestLiftIfLeavesOverlappingBans(t *testing.T) {
 	narrow, wide, end := netip.MustParsePrefix("192.0.2.1/32"), netip.MustParsePrefix("192.0.2.0/24"), time.Now().Add(time.Hour)
 	s.Restore([]store.Ban{
 		{Network: narrow, Until: end}, {Network: wide, Until: end},
-		{Rule: "api", Key: "192.0.2.1", Network: narrow, Until: end, Forget: end},
+		{Rule: "api", Offence: 1, Key: "192.0.2.1", Network: narrow, Until: end, Forget: end},
 	})
 	lifted := s.LiftIf(func(ban store.Ban) bool { return ban.Network == narrow })
 	if left := slices.Collect(s.Snapshot()); len(lifted) != 2 || len(left) != 1 || left[0].Network != wide {

@@ -1,22 +1,41 @@
 package memory
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/internal/manual"
 )
 
 // manualBans is read by every request and written by operators, so a change
 // builds a new index and readers take no lock.
 type manualBans struct {
 	mu    sync.Mutex
-	until map[netip.Prefix]int64
-	index atomic.Pointer[netset.Map[int64]] // nil if there are no bans
+	until map[store.Target]int64
+	index atomic.Pointer[manual.Index]
+}
+
+// Ban implements [store.Store].
+func (s *Store) Ban(_ context.Context, network netip.Prefix, d time.Duration) (store.Ban, error) {
+	return s.banByHand(store.Target{Network: network}, d), nil
+}
+
+// BanKey implements [store.KeyBanner].
+func (s *Store) BanKey(_ context.Context, rule, key string, d time.Duration) (store.Ban, error) {
+	return s.banByHand(store.Target{Rule: rule, Key: key}, d), nil
+}
+
+func (s *Store) banByHand(target store.Target, d time.Duration) store.Ban {
+	now := s.now()
+	end := now + d.Microseconds()
+	s.manual.change(now, func(until map[store.Target]int64) { until[target] = end })
+	s.banVersion.Add(1)
+	return target.Ban(time.UnixMicro(end))
 }
 
 // ManualBan implements [store.Store].
@@ -25,50 +44,53 @@ func (s *Store) ManualBan(addr netip.Addr) time.Duration {
 	if index == nil {
 		return 0
 	}
-	var left int64
-	for until := range index.Holding(addr) {
-		left = max(left, until-s.now())
-	}
-	return micros(left)
+	return s.leftUntil(index.Addr(addr))
 }
 
-// change lets edit change when each network's ban ends, then drops ended bans.
-func (m *manualBans) change(now int64, edit func(until map[netip.Prefix]int64)) {
+// KeyBan implements [store.KeyBanner].
+func (s *Store) KeyBan(key *store.Key) time.Duration {
+	return s.leftUntil(s.manual.index.Load().Key(key))
+}
+
+// BansKeys implements [store.KeyBanner].
+func (s *Store) BansKeys(rule string) bool { return s.manual.index.Load().HasRule(rule) }
+
+func (s *Store) leftUntil(end int64) time.Duration {
+	if end == 0 {
+		return 0
+	}
+	return micros(max(end-s.now(), 0))
+}
+
+// change lets edit change when each target's ban ends, then drops ended bans.
+func (m *manualBans) change(now int64, edit func(until map[store.Target]int64)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.until == nil {
-		m.until = map[netip.Prefix]int64{}
+		m.until = map[store.Target]int64{}
 	}
 	edit(m.until)
-	index := new(netset.Map[int64])
-	for network, until := range m.until {
+	var index *manual.Index
+	for target, until := range m.until {
 		if until <= now {
-			delete(m.until, network)
+			delete(m.until, target)
 		} else {
-			index.Put(network, until)
+			index = index.Put(target, until)
 		}
-	}
-	if index.Len() == 0 {
-		index = nil
 	}
 	m.index.Store(index)
 }
 
-// list returns the selected bans in force, ordered by network.
+// list returns the selected bans in force, ordered by target.
 func (m *manualBans) list(sel store.Selector, now int64) []store.Ban {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var bans []store.Ban
-	for network, until := range m.until {
-		if ban := manualBan(network, until); now < until && sel.Selects(ban) {
+	for target, until := range m.until {
+		if ban := target.Ban(time.UnixMicro(until)); now < until && sel.Selects(ban) {
 			bans = append(bans, ban)
 		}
 	}
-	slices.SortFunc(bans, func(a, b store.Ban) int { return a.Network.Compare(b.Network) })
+	slices.SortFunc(bans, func(a, b store.Ban) int { return a.Target().Compare(b.Target()) })
 	return bans
-}
-
-func manualBan(network netip.Prefix, until int64) store.Ban {
-	end := time.UnixMicro(until)
-	return store.Ban{Network: network, Until: end, Forget: end}
 }

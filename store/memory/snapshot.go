@@ -3,7 +3,6 @@ package memory
 import (
 	"hash/maphash"
 	"iter"
-	"net/netip"
 
 	"github.com/weirlimit/weir/store"
 )
@@ -48,10 +47,10 @@ func (s *Store) BanVersion() uint64 { return s.banVersion.Load() }
 // Where a key already has a ban, the one that ends later holds.
 func (s *Store) Restore(bans []store.Ban) {
 	now := s.now()
-	s.manual.change(now, func(until map[netip.Prefix]int64) {
+	s.manual.change(now, func(until map[store.Target]int64) {
 		for _, ban := range bans {
 			if ban.Manual() {
-				until[ban.Network] = max(until[ban.Network], ban.Until.UnixMicro())
+				until[ban.Target()] = max(until[ban.Target()], ban.Until.UnixMicro())
 			}
 		}
 	})
@@ -59,7 +58,7 @@ func (s *Store) Restore(bans []store.Ban) {
 	defer s.claiming.Unlock()
 	for _, ban := range bans {
 		earned := earnedBan{
-			rule: ban.Rule, key: ban.Key, network: ban.Network, offence: int32(max(ban.Offence, 1)),
+			rule: ban.Rule, key: ban.Key, network: ban.Network, offence: int32(ban.Offence),
 			shadow: ban.Shadow, until: ban.Until.UnixMicro(), forget: ban.Forget.UnixMicro(),
 		}
 		if ban.Manual() || earned.forget <= now {

@@ -1,0 +1,63 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"strings"
+	"time"
+)
+
+// Target is whom a ban by hand is on: a network, or else one key of a rule.
+type Target struct {
+	Network   netip.Prefix
+	Rule, Key string // Key as Key.String writes it
+}
+
+// KeyBanner is a store that can ban one key by hand. Such a ban is listed and
+// lifted like any other, and holds whether or not its rule starts bans.
+type KeyBanner interface {
+	// BanKey bans a key for d, replacing any manual ban on it.
+	BanKey(ctx context.Context, rule, key string, d time.Duration) (Ban, error)
+	// KeyBan reports how long a manual ban still covers key, or zero. It never
+	// waits for the network.
+	KeyBan(key *Key) time.Duration
+	// BansKeys reports whether KeyBan may be above zero for any key of a rule.
+	// It runs for every rule of every request.
+	BansKeys(rule string) bool
+}
+
+// Target returns whom b is on.
+func (b Ban) Target() Target {
+	if b.Rule == "" {
+		return Target{Network: b.Network}
+	}
+	return Target{Rule: b.Rule, Key: b.Key}
+}
+
+// Ban returns the manual ban on t that ends at until.
+func (t Target) Ban(until time.Time) Ban {
+	return Ban{Rule: t.Rule, Key: t.Key, Network: t.Network, Until: until, Forget: until}
+}
+
+// String returns the network, or RULE@KEY. It is part of stored formats.
+func (t Target) String() string {
+	if t.Rule == "" {
+		return t.Network.String()
+	}
+	return t.Rule + "@" + t.Key
+}
+
+// ParseTarget reads what [Target.String] wrote.
+func ParseTarget(text string) (Target, bool) {
+	if at := strings.LastIndexByte(text, '@'); at > 0 {
+		return Target{Rule: text[:at], Key: text[at+1:]}, true
+	}
+	network, err := netip.ParsePrefix(text)
+	return Target{Network: network}, err == nil
+}
+
+// Compare orders the zero Target first, then networks, then keys.
+func (t Target) Compare(other Target) int {
+	return cmp.Or(cmp.Compare(t.Rule, other.Rule), cmp.Compare(t.Key, other.Key), t.Network.Compare(other.Network))
+}
