@@ -29,7 +29,8 @@ const (
 // Engine is a policy, a store, and the requests in flight. It is safe for concurrent use.
 type Engine struct {
 	store    store.Store
-	inMemory *memory.Store // store, if that is what it is
+	inMemory *memory.Store   // store, if that is what it is
+	keyBans  store.KeyBanner // store, if it is one
 	shared   bool
 	logger   *slog.Logger
 	policy   atomic.Pointer[policy.Policy]
@@ -50,6 +51,7 @@ type Engine struct {
 func New(s store.Store, logger *slog.Logger) *Engine {
 	e := &Engine{store: s, shared: s.Stats().Shared, logger: logger}
 	e.inMemory, _ = s.(*memory.Store)
+	e.keyBans, _ = s.(store.KeyBanner)
 	return e
 }
 
@@ -100,6 +102,10 @@ func (e *Engine) decide(ctx context.Context, req *Request, v *Verdict) error {
 			return err
 		}
 	}
+	keyBan := e.keyBan(v)
+	if keyBan > 0 {
+		standing = bannedByHand
+	}
 	if standing == ordinary {
 		var err error
 		if standing, err = e.judge(ctx, v); err != nil {
@@ -110,7 +116,7 @@ func (e *Engine) decide(ctx context.Context, req *Request, v *Verdict) error {
 	case denied:
 		v.refuseAll(Denied, 0)
 	case bannedByHand:
-		v.refuseAll(Banned, e.waitUnderManualBan(ctx, v))
+		v.refuseAll(Banned, max(keyBan, e.waitUnderManualBan(ctx, v)))
 	default:
 		v.conclude()
 	}
