@@ -86,6 +86,13 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 		return h.serveNginx(w, r)
 	case nginxPath + "/refusal":
 		return h.serveNginxRefusal(w, r)
+	case "/v1/lua":
+		return h.serveLua(w, r)
+	case "/v1/lua/report":
+		return h.serveLuaReport(w, r)
+	case "/healthz":
+		writeAnswer(w, http.StatusOK, nil, "ok\n")
+		return nil
 	case "/v1/forward-auth":
 		return h.serveForwardAuth(w, r, &trust.proxies)
 	case "/v1/check":

@@ -23,8 +23,8 @@ func (h *Handler) serveForwardAuth(w http.ResponseWriter, r *http.Request, proxi
 		Target: lastValue(r.Header, "X-Forwarded-Uri"),
 		Header: r.Header,
 	}
-	if len(hops) == 0 && req.Target == "" {
-		return badQuestion("the proxy must set X-Forwarded-For, X-Forwarded-Method, X-Forwarded-Host and X-Forwarded-Uri")
+	if req.Method == "" || req.Target == "" {
+		return badQuestion("X-Forwarded-Method or X-Forwarded-Uri is missing; the proxy must set both, with X-Forwarded-For and X-Forwarded-Host")
 	}
 	answer, err := h.limiter.Respond(r.Context(), req)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -77,6 +78,14 @@ func (l *listener) wantDecided(t *testing.T, want ...string) {
 	}
 	l.events = nil
 	equal(t, "decisions", strings.Join(got, "\n"), strings.Join(want, "\n"))
+}
+
+// remaining returns what a client has left under a path's count.status rule.
+func (l *listener) remaining(t *testing.T, addr, target string) int {
+	t.Helper()
+	decision, err := l.limiter.Decide(t.Context(), weir.Request{Addr: netip.MustParseAddr(addr), Method: http.MethodPost, Target: target})
+	must(t, err)
+	return decision.Remaining
 }
 
 // hungAddr accepts connections and never answers.

@@ -26,22 +26,9 @@ const (
 // variable either, so a refusal is packed into a header that nginx hands to
 // serveNginxRefusal, whose response it passes to the client.
 func (h *Handler) serveNginx(w http.ResponseWriter, r *http.Request) error {
-	if err := refuseRebinding(r); err != nil {
-		return err
-	}
-	addr, err := parseClient(addrHeader, lastValue(r.Header, addrHeader))
+	req, err := nginxRequest(r)
 	if err != nil {
 		return err
-	}
-	req := weir.Request{
-		Addr:   addr,
-		Method: lastValue(r.Header, methodHeader),
-		Host:   lastValue(r.Header, hostHeader),
-		Target: lastValue(r.Header, targetHeader),
-		Header: r.Header,
-	}
-	if req.Method == "" || req.Target == "" {
-		return badQuestion("%s or %s is missing; include the files of deploy/nginx", methodHeader, targetHeader)
 	}
 	answer, err := h.limiter.Respond(r.Context(), req)
 	switch {
@@ -122,4 +109,25 @@ func (b *longBodies) recall(name string, limiter *weir.Limiter) string {
 		}
 	}
 	return ""
+}
+
+func nginxRequest(r *http.Request) (weir.Request, error) {
+	if err := refuseRebinding(r); err != nil {
+		return weir.Request{}, err
+	}
+	addr, err := parseClient(addrHeader, lastValue(r.Header, addrHeader))
+	if err != nil {
+		return weir.Request{}, err
+	}
+	req := weir.Request{
+		Addr:   addr,
+		Method: lastValue(r.Header, methodHeader),
+		Host:   lastValue(r.Header, hostHeader),
+		Target: lastValue(r.Header, targetHeader),
+		Header: r.Header,
+	}
+	if req.Method == "" || req.Target == "" {
+		return weir.Request{}, badQuestion("%s or %s is missing; include the files of deploy/nginx", methodHeader, targetHeader)
+	}
+	return req, nil
 }

@@ -2,11 +2,13 @@ package check_test
 
 import (
 	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,12 +17,35 @@ import (
 	"github.com/weirlimit/weir/internal/testenv"
 )
 
-// nginxSite is what a site adds to the shipped files. In its lines APP stands
-// for the echoing application and DIR for the folder of its files.
+// layout is a way to put a site under weir.
+type layout string
+
+const (
+	withoutWeir layout = "without"
+	withLua     layout = "lua"
+	withFront   layout = "front"
+)
+
+var layouts = []layout{withLua, withFront}
+
+func forEachLayout(t *testing.T, test func(*testing.T, layout)) {
+	t.Parallel()
+	for _, l := range layouts {
+		t.Run(string(l), func(t *testing.T) {
+			t.Parallel()
+			test(t, l)
+		})
+	}
+}
+
+// nginxSite is what a site adds to the examples of docs/nginx.md. In its lines
+// APP stands for the echoing application and DIR for the folder of its files.
 type nginxSite struct {
-	weir         string
-	http, server string
-	files        map[string]string
+	layout layout
+	weir   string
+	// Lines for the http block, the public server, and the site's own server.
+	http, public, server string
+	files                map[string]string
 }
 
 const nginxConf = `
@@ -36,45 +61,73 @@ http {
 	fastcgi_temp_path fastcgi;
 	uwsgi_temp_path uwsgi;
 	scgi_temp_path scgi;
-	include weir-http.conf;
-	HTTP_LINES
-	server {
-		listen LISTEN;
-		root DIR/www;
-		include weir-server.conf;
-		SERVER_LINES
-	}
+	root DIR/www;
+	ssl_certificate cert.pem;
+	ssl_certificate_key key.pem;
+	%s
+	%s
 }`
 
-func (s nginxSite) command(t *testing.T, addr string, args ...string) *exec.Cmd {
+const luaModule = "/usr/lib/nginx/modules/ngx_http_lua_module.so"
+
+// conf returns nginx.conf.
+func (s nginxSite) conf(t *testing.T, plain, secure string) string {
 	t.Helper()
-	dir := stage(t, "nginx", "127.0.0.1:8081", s.weir)
-	conf := strings.NewReplacer("HTTP_LINES", s.http, "SERVER_LINES", s.server, "LISTEN", addr).Replace(nginxConf)
-	conf = strings.NewReplacer("APP", startApplication(t), "DIR", dir).Replace(conf)
-	if os.Geteuid() == 0 {
-		conf = "user daemon;" + conf // never used without a master, but the default may not exist
+	mark, modules := "include weir/weir-lua.conf;", ""
+	pairs := []string{"listen 80;", "listen " + plain + ";" + s.public, "443 ssl", secure + " ssl http2", "# the site, as it was", s.server, "/run", "DIR"}
+	switch s.layout {
+	case withoutWeir:
+		pairs = append(pairs, mark, "")
+	case withFront:
+		mark = "weir-front.conf"
+	case withLua:
+		if _, err := os.Stat(luaModule); err != nil {
+			testenv.Missing(t, "nginx's Lua module is not installed; `make test` gets it on Debian")
+		}
+		modules = "load_module " + filepath.Dir(luaModule) + "/ndk_http_module.so; load_module " + luaModule + ";"
 	}
-	writeFile(t, dir, "nginx.conf", conf)
+	if os.Geteuid() == 0 {
+		modules += "user daemon;" // never used without a master, but the default may not exist
+	}
+	return modules + fmt.Sprintf(nginxConf, s.http, documented(t, "nginx.md", mark, pairs...))
+}
+
+// nginx is a running site.
+type nginx struct {
+	url, secureURL string
+	roots          *x509.CertPool
+}
+
+// startNginx fails the test if nginx logs a warning of the kind that the shipped files could cause.
+func startNginx(t *testing.T, s nginxSite) nginx {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "nginx") // t.TempDir can be too long for a socket's path
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	must(t, os.Symlink(stage(t, "nginx", "127.0.0.1:8081", s.weir), filepath.Join(dir, "weir")))
+	plain, secure := testenv.FreeAddr(t), testenv.FreeAddr(t)
+	conf := writeFile(t, dir, "nginx.conf", strings.NewReplacer("APP", startApplication(t), "DIR", dir).Replace(s.conf(t, plain, secure)))
 	for name, text := range s.files {
 		writeFile(t, dir, name, text)
 	}
-	return exec.Command(testenv.Program(t, "nginx"), append(args, "-p", dir, "-e", "stderr", "-c", filepath.Join(dir, "nginx.conf"))...)
-}
-
-// startNginx returns the site's URL. The test fails if nginx logs a warning of
-// the kind that the shipped files could cause.
-func startNginx(t *testing.T, s nginxSite) string {
-	t.Helper()
-	addr := testenv.FreeAddr(t)
-	nginx := testenv.StartCmd(t, s.command(t, addr)).WaitPort(addr)
+	_, _, roots := testenv.Certificate(t, dir)
+	process := testenv.Start(t, testenv.Program(t, "nginx"), "-p", dir, "-e", "stderr", "-c", conf).WaitPort(plain).WaitPort(secure)
 	t.Cleanup(func() {
-		for _, sign := range []string{"uninitialized", "unexpected status", "could not build", "[alert]"} {
-			if strings.Contains(nginx.Output(), sign) {
+		for _, sign := range []string{"uninitialized", "unexpected status", "could not build", "[alert]", "lua entry thread", "failed to run", "was lost"} {
+			if strings.Contains(process.Output(), sign) {
 				t.Errorf("nginx logged %q", sign)
 			}
 		}
 	})
-	return "http://" + addr
+	return nginx{"http://" + plain, "https://" + secure, roots}
+}
+
+// secureClient speaks HTTP/2.
+func (n nginx) secureClient(t *testing.T, from string) client {
+	c := clientOf(t, n.secureURL, from)
+	transport := c.http.Transport.(*http.Transport)
+	transport.TLSClientConfig, transport.ForceAttemptHTTP2 = &tls.Config{RootCAs: n.roots}, true
+	return c
 }
 
 // startFPM returns the address of a php-fpm.
@@ -97,6 +150,10 @@ func fastcgi(addr string) string {
 		fastcgi_param CONTENT_TYPE $content_type;
 		fastcgi_param CONTENT_LENGTH $content_length;
 		fastcgi_param REMOTE_ADDR $remote_addr;
+		fastcgi_param REMOTE_PORT $remote_port;
+		fastcgi_param REQUEST_SCHEME $scheme;
+		fastcgi_param HTTPS $https if_not_empty;
+		fastcgi_param SERVER_PORT $server_port;
 		fastcgi_param SERVER_NAME $server_name;`
 }
 

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/coder/websocket"
+
 	"github.com/weirlimit/weir/internal/testenv"
 )
 
@@ -27,7 +29,9 @@ type site struct {
 
 // proxies start a real proxy on the files in deploy, in front of the echoing
 // application, and return its URL. Each takes /old/NAME for /NAME.
-var proxies = map[string]func(*testing.T, site) string{"nginx": nginxProxy, "caddy": caddyProxy, "traefik": traefikProxy}
+var proxies = map[string]func(*testing.T, site) string{
+	"lua": withLua.proxy, "front": withFront.proxy, "caddy": caddyProxy, "traefik": traefikProxy,
+}
 
 func forEachProxy(t *testing.T, test func(t *testing.T, name string, start func(site) string)) {
 	t.Parallel()
@@ -38,14 +42,14 @@ func forEachProxy(t *testing.T, test func(t *testing.T, name string, start func(
 	}
 }
 
-func nginxProxy(t *testing.T, s site) string {
+func (l layout) proxy(t *testing.T, s site) string {
 	realIP := ""
 	if s.behindCDN {
 		realIP = documented(t, "nginx.md", "set_real_ip_from", "198.51.100.0/24", cdn)
 	}
-	return startNginx(t, nginxSite{weir: s.weir, server: realIP + `
+	return startNginx(t, nginxSite{layout: l, weir: s.weir, public: realIP, server: `
 		rewrite ^/old(/.*) $1;
-		location / { include weir-location.conf; client_max_body_size 16m; proxy_pass http://APP; }`})
+		location / { client_max_body_size 16m; proxy_pass http://APP; }`}).url
 }
 
 func caddyProxy(t *testing.T, s site) string {
@@ -138,6 +142,10 @@ func documented(t *testing.T, page, mark string, pairs ...string) string {
 // echoed says, or with a refusal of its own at /own/STATUS.
 func startApplication(t *testing.T) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Upgrade") != "" {
+			echoWebSocket(w, r)
+			return
+		}
 		var status int
 		if _, err := fmt.Sscanf(r.URL.Path, "/own/%d", &status); err == nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
@@ -148,6 +156,17 @@ func startApplication(t *testing.T) string {
 	}))
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String()
+}
+
+func echoWebSocket(w http.ResponseWriter, r *http.Request) {
+	socket, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return
+	}
+	defer socket.CloseNow()
+	if kind, message, err := socket.Read(r.Context()); err == nil {
+		_ = socket.Write(r.Context(), kind, message)
+	}
 }
 
 func echoed(method, target, body string) string {

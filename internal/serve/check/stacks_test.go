@@ -127,7 +127,7 @@ func TestProxiesBehindACDN(t *testing.T) {
 func TestProxiesWhileWeirIsDown(t *testing.T) {
 	forEachProxy(t, func(t *testing.T, name string, start func(site) string) {
 		c := clientOf(t, start(site{weir: testenv.FreeAddr(t)}), "127.0.0.2")
-		c.get("/").want(map[string]int{"nginx": 200, "caddy": 502, "traefik": 500}[name])
+		c.get("/").want(map[string]int{"lua": 200, "front": 200, "caddy": 502, "traefik": 500}[name])
 	})
 }
 
@@ -157,10 +157,11 @@ func TestReloadChangesWhomTheBinaryTrusts(t *testing.T) {
 	weir := testenv.Start(t, testenv.Weir(t), "serve", "-c", writeFile(t, dir, "weir.yaml", rules)).WaitPort(addr)
 	const hops = "X-Forwarded-For: 192.0.2.1, 10.0.0.1"
 	first, second := clientOf(t, "http://"+addr, "127.0.0.1"), clientOf(t, "http://"+addr, "127.0.0.2")
-	first.get("/v1/forward-auth", hops).want(200)
+	ask := append(fromProxy[1:], hops)
+	first.get("/v1/forward-auth", ask...).want(200)
 
 	writeFile(t, dir, "weir.yaml", strings.Replace(rules, "127.0.0.1}", "127.0.0.2}", 1)+"client: {trusted_proxies: private}\n")
 	weir.WaitOutput("check.callers")
-	first.get("/v1/forward-auth", hops).want(403).wantText("check.callers")
-	second.get("/v1/forward-auth", hops).want(403).wantText("This address is not allowed")
+	first.get("/v1/forward-auth", ask...).want(403).wantText("check.callers")
+	second.get("/v1/forward-auth", ask...).want(403).wantText("This address is not allowed")
 }
