@@ -112,7 +112,7 @@ func addFields(header http.Header, v *engine.Verdict) (status int, body string) 
 
 func (l *Limiter) refuse(w http.ResponseWriter, r *http.Request, v *engine.Verdict) {
 	status, body := addFields(w.Header(), v)
-	if l.onRefuse == nil || status == http.StatusNoContent {
+	if l.onRefuse == nil || status < http.StatusMultipleChoices {
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, body)
 		return

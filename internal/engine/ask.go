@@ -40,6 +40,9 @@ func (e *Engine) ask(ctx context.Context, v *Verdict, mode store.Mode) error {
 				check.Reserved = r.reserve.Ahead
 			}
 		}
+		if v.Request.OnlyLooks(r.Cover) {
+			check.Mode = store.Look
+		}
 		if needed = needed || r.needsStore(); r.needsStore() && !r.Rule.Shadow {
 			strictest = max(strictest, v.failureMode(r))
 		}

@@ -25,6 +25,8 @@ type Request struct {
 	Key string
 	// Cost replaces the cost of each rule, unless it is zero.
 	Cost int64
+	// Descriptors, at most MaxDescriptors, stand in for Values and Cost.
+	Descriptors []Descriptor
 
 	Mode Mode
 	// Program is set if the request is inside a Go program, whose hooks then run.

@@ -17,6 +17,8 @@ type Cover struct {
 	Cost   int64
 	// Ambiguous reports that the request has over MaxKeys keys under the rule.
 	Ambiguous bool
+	// Descriptors has a bit for each of the request's, if any, that leads to this key.
+	Descriptors uint64
 }
 
 // Select sets r.Covers.
@@ -56,6 +58,9 @@ func (r *Reading) selectIfMatched(ctx context.Context, rule *Rule) error {
 	if len(rule.Except) > 0 && r.target.Excepted(rule.Except) ||
 		r.Program != nil && (r.Program.Decided(rule.Name) || rule.Skip != nil && rule.Skip(r.Program)) {
 		return nil
+	}
+	if len(r.Descriptors) > 0 {
+		return r.selectByDescriptors(ctx, rule, match)
 	}
 	return r.selectIfConditionsHold(ctx, rule, match)
 }

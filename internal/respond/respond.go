@@ -30,15 +30,20 @@ type Field struct{ Name, Value string }
 
 // Build sets r to what goes with v, for a front end that answers the client itself.
 // A preflight that a listed origin sent is approved, so that the browser goes on
-// to the real request, whose refusal its script can read.
+// to the real request, whose refusal its script can read. A gRPC call is refused
+// in gRPC's terms. Both have a status below 300.
 func (r *Response) Build(v *engine.Verdict) {
-	if r.reset(); v.Admitted() || v.Request.Preflight == "" || !r.approvePreflight(&v.Request) {
+	switch r.reset(); {
+	case v.Admitted():
+		r.addLimitFields(v)
+	case v.Request.Preflight != "" && r.approvePreflight(&v.Request), r.refuseCall(v):
+	default:
 		r.BuildForProxy(v)
 	}
 }
 
-// BuildForProxy is Build for a caller that would take an approved preflight for
-// an admission. It refuses one like any request.
+// BuildForProxy is Build for a caller that would take such a status for an
+// admission. It refuses preflights and calls like any request.
 func (r *Response) BuildForProxy(v *engine.Verdict) {
 	r.reset()
 	if r.addLimitFields(v); v.Admitted() {

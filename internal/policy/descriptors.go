@@ -1,0 +1,103 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/weirlimit/weir/internal/route"
+)
+
+// MaxDescriptors is how many descriptors one request may have.
+const MaxDescriptors = 64
+
+// Descriptor is one of a request's several sets of values, as Envoy sends them.
+type Descriptor struct {
+	Values map[string]string
+	Cost   int64 // replaces the cost of each rule, unless it is zero
+	Look   bool  // it can refuse the request, but changes nothing
+}
+
+// ErrNeverFits is wrapped by the error for a descriptor that costs more than one
+// of its rules ever admits.
+var ErrNeverFits = errors.New("too costly")
+
+// selectByDescriptors judges a rule by the descriptors that meet its When and
+// have the most of the values that it names. So a value that one descriptor
+// gives is never taken for missing, and a key that several lead to is charged
+// once, at the cost of the first.
+func (r *Reading) selectByDescriptors(ctx context.Context, rule *Rule, match route.Match) error {
+	var fitness [MaxDescriptors]int
+	best := 0
+	for i, d := range r.Descriptors {
+		if r.Values = d.Values; len(rule.When) == 0 || r.meets(rule.When, false) {
+			fitness[i] = 1 + rule.valuesIn(d.Values)
+			best = max(best, fitness[i])
+		}
+	}
+	start := len(r.Covers)
+	for i, d := range r.Descriptors {
+		if fitness[i] != best {
+			continue
+		}
+		// A cost of 1 always fits, so this finds the keys alone.
+		first := len(r.Covers)
+		r.Values, r.Cost = d.Values, 1
+		if err := r.selectIfConditionsHold(ctx, rule, match); err != nil {
+			return err
+		}
+		if shared := markShared(r.Covers[start:first], r.Covers[first:], i); shared || len(r.Covers) == first {
+			r.Covers = r.Covers[:first]
+			continue
+		}
+		r.Covers, r.Cost = r.Covers[:first], d.Cost
+		if err := r.selectIfConditionsHold(ctx, rule, match); err != nil {
+			return errors.Join(ErrNeverFits, err)
+		}
+		for j := first; j < len(r.Covers); j++ {
+			r.Covers[j].Descriptors = 1 << i
+		}
+	}
+	return nil
+}
+
+// markShared adds a descriptor to the earlier covers that have one of its keys.
+func markShared(earlier, own []Cover, descriptor int) (shared bool) {
+	for i := range earlier {
+		if slices.ContainsFunc(own, func(c Cover) bool { return c.Key.Fingerprint() == earlier[i].Key.Fingerprint() }) {
+			earlier[i].Descriptors |= 1 << descriptor
+			shared = true
+		}
+	}
+	return shared
+}
+
+// OnlyLooks reports whether no descriptor asks for the cover to be charged.
+func (r *Reading) OnlyLooks(c *Cover) bool {
+	for i, d := range r.Descriptors {
+		if !d.Look && c.Descriptors&(1<<i) != 0 {
+			return false
+		}
+	}
+	return len(r.Descriptors) > 0
+}
+
+// valuesIn counts the places in the rule's key and conditions that values fill.
+func (r *Rule) valuesIn(values map[string]string) (n int) {
+	count := func(part Part) {
+		if _, given := values[part.Name]; given && part.Source == FromValue {
+			n++
+		}
+	}
+	for _, part := range r.Key {
+		count(part)
+	}
+	for _, conditions := range [][]Condition{r.When, r.Unless} {
+		for _, condition := range conditions {
+			for _, field := range condition.Fields {
+				count(field.Part)
+			}
+		}
+	}
+	return n
+}

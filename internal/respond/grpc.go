@@ -1,0 +1,74 @@
+package respond
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+)
+
+// GRPCRefusal is a refusal in gRPC's terms.
+type GRPCRefusal struct {
+	Code    uint32
+	Message string // needs no escaping
+	// Pushback is the value of grpc-retry-pushback-ms: -1 tells a client not to retry.
+	Pushback int64
+}
+
+// RefuseGRPC words a verdict that is not an admission.
+func RefuseGRPC(v *engine.Verdict) GRPCRefusal {
+	const invalidArgument, permissionDenied, resourceExhausted, unavailable, unauthenticated = 3, 7, 8, 14, 16
+	refusal := GRPCRefusal{resourceExhausted, "too many calls", -1}
+	switch outcome := v.Outcome; {
+	case outcome == engine.Banned:
+		refusal.Code, refusal.Message = permissionDenied, "this client is banned"
+	case outcome == engine.Denied && v.Status == http.StatusUnauthorized:
+		refusal.Code, refusal.Message = unauthenticated, "this client is not known"
+	case outcome == engine.Denied:
+		refusal.Code, refusal.Message = permissionDenied, "this client is not allowed"
+	case outcome == engine.Busy:
+		refusal.Message = "too many calls are in progress"
+	case outcome == engine.Unavailable:
+		refusal.Code, refusal.Message = unavailable, "the limit cannot be checked right now"
+	case outcome == engine.Invalid:
+		refusal.Code, refusal.Message = invalidArgument, "the call does not say clearly what it is counted by"
+	}
+	if v.RetryAfter > 0 {
+		refusal.Pushback = (v.RetryAfter + time.Millisecond - 1).Milliseconds()
+	}
+	return refusal
+}
+
+// refuseCall answers a gRPC or gRPC-Web call, if the request is one, with headers
+// that are also its trailers. Clients take any other answer for an outage.
+func (r *Response) refuseCall(v *engine.Verdict) bool {
+	kind := grpcType(&v.Request)
+	if kind == "" {
+		return false
+	}
+	refusal := RefuseGRPC(v)
+	r.addLimitFields(v)
+	r.Status = http.StatusOK
+	r.add("Content-Type", kind)
+	r.addNumber("Grpc-Status", int64(refusal.Code))
+	r.add("Grpc-Message", refusal.Message)
+	r.addNumber("Grpc-Retry-Pushback-Ms", refusal.Pushback)
+	if r.allowOrigin(&v.Request) {
+		r.add("Access-Control-Expose-Headers", "Grpc-Status, Grpc-Message, Grpc-Retry-Pushback-Ms")
+	}
+	return true
+}
+
+func grpcType(req *policy.Reading) string {
+	if req.Method != http.MethodPost {
+		return ""
+	}
+	kind, _, _ := strings.Cut(req.First("Content-Type"), ";")
+	switch protocol, _, _ := strings.Cut(kind, "+"); protocol {
+	case "application/grpc", "application/grpc-web", "application/grpc-web-text":
+		return kind
+	}
+	return ""
+}
