@@ -113,14 +113,18 @@ func parse(path string, data []byte, expand expander) (*File, error) {
 	if f.root, err = parseYAML(data); err == nil {
 		err = f.reader(expand)(value{node: f.root})
 	}
-	if fault, ok := errors.AsType[*Error](err); ok {
-		fault.File = path
-		return nil, fault
+	if err == nil {
+		err = f.Validate()
 	}
-	if err := f.Validate(); err != nil {
-		return nil, err
+	fault, faulty := errors.AsType[*Error](err)
+	if !faulty {
+		return f, nil
 	}
-	return f, nil
+	if cause := f.findUnexpanded(value{node: f.root}, fault.Line); cause != nil && fault.Line > 0 {
+		return nil, cause
+	}
+	fault.File = path
+	return nil, fault
 }
 
 // Error is a fault in a rules file.

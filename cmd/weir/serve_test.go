@@ -54,8 +54,8 @@ func TestTenPassThenTheAddressIsBanned(t *testing.T) {
 	if !rows.MatchString(output) || !strings.Contains(output, "10 x 200 OK, 10 x 403 Forbidden.\nThe limit bit at request 11, with a wait of 100s.") {
 		t.Errorf("probe printed:\n%s", output)
 	}
-	if _, body := get(t, testenv.ClientFrom(t, "127.0.0.1"), addr); !strings.Contains(body, `"http://127.0.0.1:`) {
-		t.Errorf("the rule is not named after its upstream in %s", body)
+	if _, body := get(t, testenv.ClientFrom(t, "127.0.0.1"), addr); !strings.Contains(body, `"rule":"default"`) {
+		t.Errorf("the rule has no neutral name in %s", body)
 	}
 	if status, _ := get(t, testenv.ClientFrom(t, "127.0.0.2"), addr); status != http.StatusOK {
 		t.Errorf("another address got %d", status)

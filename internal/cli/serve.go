@@ -53,14 +53,14 @@ func (c *serveCmd) load() (*config.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return file, needListener(file)
+	return file, checkServable(file)
 }
 
-func needListener(file *config.File) error {
+func checkServable(file *config.File) error {
 	if file.Gateway == nil && file.Check == nil {
 		return file.Errorf("", "there is nothing to serve; add a gateway section with the application's upstream, or a check section")
 	}
-	return nil
+	return file.ValidateServing()
 }
 
 // service is a running weir. Its parts add listeners, tasks and closers to it.

@@ -20,6 +20,8 @@ type serveFlags struct {
 	Ban            []time.Duration `placeholder:"TIME" help:"Ban an address that goes over, like 100s or 5m,1h,24h."`
 	Listen         string          `placeholder:"ADDR" help:"Where the gateway listens (default :8080)."`
 	Redis          string          `placeholder:"URL" help:"Count in this Redis, together with other instances."`
+	Name           string          `placeholder:"NAME" help:"The rule's name. Gateways on one Redis share a limit if they share it (default: the upstream's URL, hidden from clients)."`
+	Prefix         string          `placeholder:"TEXT" help:"The start of the keys in Redis (default weir)."`
 	Admin          string          `placeholder:"ADDR" help:"Where the dashboard listens. Off loopback, set WEIR_ADMIN_TOKEN."`
 	TrustedProxies []string        `placeholder:"LIST" help:"Proxies whose X-Forwarded-For is believed: addresses, CIDRs, loopback, private."`
 }
@@ -27,7 +29,8 @@ type serveFlags struct {
 // flagOf gives the flag behind each field of the rules file.
 var flagOf = map[string]string{
 	"gateway.upstream":       "--upstream",
-	"rules[0].name":          "--upstream",
+	"rules[0].name":          "--name",
+	"store.prefix":           "--prefix",
 	"rules[0].limit":         "--limit",
 	"rules[0].ban":           "--ban",
 	"gateway.listen":         "--listen",
@@ -42,7 +45,10 @@ func (f *serveFlags) file() (*config.File, error) {
 	if f.Upstream == "" || len(f.Limit) == 0 {
 		return nil, usageError{errors.New("give a rules file with -c, or both --upstream URL and --limit RATE")}
 	}
-	rule := weir.Rule{Name: ruleName(f.Upstream), Ban: f.Ban}
+	rule := weir.Rule{Name: f.Name, Ban: f.Ban}
+	if f.Name == "" {
+		rule.Name, rule.Label = ruleName(f.Upstream), "default"
+	}
 	for _, text := range f.Limit {
 		rate, err := weir.ParseRate(text)
 		if err != nil {
@@ -52,7 +58,7 @@ func (f *serveFlags) file() (*config.File, error) {
 	}
 	file := config.Default()
 	file.Gateway = &config.Gateway{Listen: cmp.Or(f.Listen, config.DefaultGatewayListen), Upstream: f.Upstream, Timeout: config.DefaultGatewayTimeout}
-	file.Store.Redis = f.Redis
+	file.Store.Redis, file.Store.Prefix = f.Redis, cmp.Or(f.Prefix, file.Store.Prefix)
 	file.Limiter = weir.Config{Rules: []weir.Rule{rule}, TrustedProxies: f.TrustedProxies}
 	if f.Admin != "" {
 		file.Admin = &config.Admin{Listen: f.Admin, Token: os.Getenv("WEIR_ADMIN_TOKEN")}

@@ -59,7 +59,7 @@ func (s *service) reloadFailed(err error) {
 }
 
 func (s *service) reload(running, next *config.File) error {
-	if err := needListener(next); err != nil {
+	if err := checkServable(next); err != nil {
 		return err
 	}
 	before := s.limiter.Rules()

@@ -1,0 +1,84 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/policy"
+)
+
+// ValidateServing returns, as an [*Error], the first thing in f that `weir serve`
+// would do otherwise than it says. A Go program that loads f may supply what is missing.
+func (f *File) ValidateServing() error {
+	if fault := f.findUnexpanded(value{node: f.root}, 0); fault != nil {
+		return fault
+	}
+	if f.Gateway == nil {
+		return nil
+	}
+	if f.Limiter.ClientHeader != "" && len(f.Limiter.TrustedProxies) == 0 {
+		return f.Errorf("client.header", "this header is believed only from a trusted proxy, and none is listed, so all of a proxy's clients "+
+			"would count as one; add client.trusted_proxies with the proxy's addresses, or remove header")
+	}
+	if unsupplied := f.unsuppliedValues(); len(unsupplied) > 0 && f.Check == nil {
+		return unsupplied[0]
+	}
+	return nil
+}
+
+// unsuppliedValues finds the rules that read a value which no request to the gateway has.
+func (f *File) unsuppliedValues() (faults []*Error) {
+	for i, rule := range f.Limiter.Rules {
+		if rule.Direct || f.Gateway == nil {
+			continue
+		}
+		for j, text := range rule.Key {
+			if part, _ := policy.ParsePart(text); part.Source == policy.FromValue {
+				faults = append(faults, f.Errorf(fmt.Sprintf("rules[%d].key[%d]", i, j),
+					"nothing gives the gateway value:%.60s, so it would count by address; key the rule by what the request carries, such as header:NAME, "+
+						"or set direct: true and have the application ask a check listener", part.Name))
+			}
+		}
+		for k, conditions := range [][]weir.Condition{rule.When, rule.Unless} {
+			for j, condition := range conditions {
+				for _, name := range slices.Sorted(maps.Keys(condition.Value)) {
+					faults = append(faults, f.Errorf(fmt.Sprintf("rules[%d].%s[%d].value", i, [...]string{"when", "unless"}[k], j),
+						"nothing gives the gateway the value %.60q, so this would never hold; test a header, cookie or query instead", name))
+				}
+			}
+		}
+	}
+	return faults
+}
+
+var namedVariable = regexp.MustCompile(`\$\{\w+\}`)
+
+// findUnexpanded looks for a ${NAME} that would stay as it is written, on one
+// line or, if that is zero, on any. A response's body may be a script.
+func (f *File) findUnexpanded(v value, line int) *Error {
+	if v.node == nil || v.path == "store.redis" || v.path == "admin.token" || strings.HasSuffix(v.path, "response.body") {
+		return nil
+	}
+	if variable := namedVariable.FindString(v.text); variable != "" && (line == 0 || line == v.line) {
+		fault := v.fault("%.60s is read from the environment only in store.redis and admin.token; write the value here", variable)
+		fault.File = f.Path
+		return fault
+	}
+	var children []value
+	for i, item := range v.items {
+		children = append(children, value{item, fmt.Sprintf("%s[%d]", v.path, i)})
+	}
+	for _, field := range v.fields {
+		children = append(children, v.child(field))
+	}
+	for _, child := range children {
+		if fault := f.findUnexpanded(child, line); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
