@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/weirlimit/weir"
@@ -26,7 +29,7 @@ func warmDecisions(tb testing.TB) map[string]func() {
 	for _, rule := range list("sliding", "fixed", "bucket", "refused", "banned", "plan") {
 		decisions[rule] = func() { must(lim.Allow(tb.Context(), rule, "+15550100")) }
 	}
-	for name, target := range map[string]string{"request": "/items/42?q=shoes", "odd path": "/Items/./caf%C3%A9;x?q=shoes"} {
+	for name, target := range map[string]string{"request": "/items/42?q=shoes", "odd path": "/Items/./caf%C3%A9;x?q=red+shoes&q=%41"} {
 		req := requestFrom(alice)
 		req.Target, req.Header = target, http.Header{"X-Key": {"secret"}}
 		equal(tb, "rule", must(lim.Decide(tb.Context(), req)).Rule, "items")
@@ -48,12 +51,86 @@ func BenchmarkWarmDecision(b *testing.B) {
 
 func TestWarmDecisionsAllocateNothing(t *testing.T) {
 	for name, decide := range warmDecisions(t) {
-		// The least of many runs, since the race detector empties pools at random.
-		least := testing.AllocsPerRun(1, decide)
-		for range 20 {
-			least = min(least, testing.AllocsPerRun(1, decide))
+		equal(t, name, leastAllocations(decide), 0)
+	}
+}
+
+// leastAllocations takes many runs, since the race detector empties pools at random.
+func leastAllocations(run func()) float64 {
+	least := testing.AllocsPerRun(1, run)
+	for range 30 {
+		least = min(least, testing.AllocsPerRun(1, run))
+	}
+	return least
+}
+
+// warmMiddleware serves one request again and again, under a limit, a slot and a status.
+func warmMiddleware(tb testing.TB) func() {
+	tb.Helper()
+	plenty := weir.Rates("1000000000/h")
+	s := siteWith(tb, weir.Rule{Name: "all", Limit: plenty, Concurrency: weir.Concurrency{Max: 8}}, login)
+	r, w := s.request("/items/42"), httptest.NewRecorder()
+	return func() {
+		clear(w.Header())
+		s.handler.ServeHTTP(w, r)
+	}
+}
+
+func TestTheMiddlewareAllocatesAtMostFourTimes(t *testing.T) {
+	if got := leastAllocations(warmMiddleware(t)); got > 4 {
+		t.Errorf("%v allocations", got)
+	}
+}
+
+func BenchmarkMiddleware(b *testing.B) {
+	serve := warmMiddleware(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		serve()
+	}
+}
+
+func TestAHugeRequestLeavesNoBufferInThePool(t *testing.T) {
+	huge := strings.Repeat("%41", 1<<20)
+	for _, target := range []string{"/" + huge, "/?k=" + huge, "/?c=" + huge} {
+		lim := newLimiter(t, weir.Config{Rules: []weir.Rule{
+			{Name: "keyed", Match: list("/**"), Key: list("query:k"), Limit: weir.Rates("1/h")},
+			{Name: "tested", When: []weir.Condition{{Query: map[string]string{"c": "x"}}}, Limit: weir.Rates("1/h")},
+		}})
+		req := requestFrom(alice)
+		req.Target = target
+		before := liveHeap(2)
+		must(lim.Decide(t.Context(), req))
+		if grown := liveHeap(1) - before; grown > 512<<10 {
+			t.Errorf("%.8s... left %d bytes behind", target, grown)
 		}
-		equal(t, name, least, 0)
+		runtime.KeepAlive(req)
+	}
+}
+
+// liveHeap collects some times. What is in a pool survives the first.
+func liveHeap(collections int) int64 {
+	for range collections {
+		runtime.GC()
+	}
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func BenchmarkMatchingRules(b *testing.B) {
+	for _, count := range []int{100, 1000, 10000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			rules := make([]weir.Rule, count)
+			for i := range rules {
+				rules[i] = weir.Rule{Name: fmt.Sprint("r", i), Limit: weir.Rates("1000000000/h")}
+			}
+			s := siteWith(b, rules...)
+			b.ReportAllocs()
+			for b.Loop() {
+				s.expect(200, "/")
+			}
+		})
 	}
 }
 

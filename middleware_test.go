@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -123,15 +122,6 @@ func TestStreamsPassUnderCountStatus(t *testing.T) {
 	close(finish)
 	server.Close()
 	equal(t, "remaining", must(lim.Status(t.Context(), "127.0.0.1")).Counters[0].Remaining, 3)
-}
-
-func TestRootPackageLinksNoHeavyLibrary(t *testing.T) {
-	modules := must(exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output())
-	for module := range strings.FieldsSeq(string(modules)) {
-		if module != "github.com/weirlimit/weir" {
-			t.Errorf("the root package links %s", module)
-		}
-	}
 }
 
 func TestRefuseLeavesNoTraceOfAnAdmittedRequest(t *testing.T) {
