@@ -19,6 +19,8 @@ traefik       test       -                     -                         traefik
 goaccess      bench      goaccess              goaccess                  goaccess -
 wrk           bench      wrk                   -                         wrk      -
 haproxy       bench      haproxy               haproxy                   haproxy  -
+haproxy       test       haproxy               haproxy                   haproxy  -
+apache2       test       apache2-bin           -                         -        -
 /usr/share/lua/5.1/nginx/redis.lua bench libnginx-mod-http-lua,lua-nginx-redis - - -
 dpkg-deb      dist       dpkg                  dpkg                      dpkg     -
 zip           dist       zip                   zip                       zip      -

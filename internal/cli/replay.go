@@ -19,8 +19,9 @@ import (
 )
 
 type replayCmd struct {
-	Logs   []string `arg:"" optional:"" name:"log" help:"Access logs of nginx, Apache or Caddy, plain or gzipped, in any order. With none, or -, standard input."`
+	Logs   []string `arg:"" optional:"" name:"log" help:"Access logs, plain or gzipped, in any order. With none, or -, standard input."`
 	Config string   `short:"c" required:"" placeholder:"FILE" help:"The rules file."`
+	Format string   `placeholder:"FORMAT" help:"An nginx log_format or an Apache LogFormat, for a log that is in no known format."`
 	JSON   bool     `help:"Print one JSON object."`
 	HTML   string   `placeholder:"FILE" help:"Also write the report as one self-contained page."`
 }
@@ -35,11 +36,18 @@ func (c *replayCmd) Run(ctx context.Context, con *console) error {
 	if err := c.checkPage(); err != nil {
 		return usageError{err}
 	}
+	logs := accesslog.Input{Paths: c.Logs, Stdin: con.stdin}
+	if c.Format != "" {
+		var err error
+		if logs.Format, err = accesslog.ParseFormat(c.Format); err != nil {
+			return usageError{fmt.Errorf("--format: %w", err)}
+		}
+	}
 	file, err := config.LoadOffline(c.Config)
 	if err != nil {
 		return err
 	}
-	report, err := c.replay(ctx, file, con)
+	report, err := c.replay(ctx, file, logs, con)
 	if err != nil {
 		return err
 	}
@@ -51,8 +59,7 @@ func (c *replayCmd) Run(ctx context.Context, con *console) error {
 	return errors.Join(err, c.writePage(report))
 }
 
-func (c *replayCmd) replay(ctx context.Context, file *config.File, con *console) (*replay.Report, error) {
-	logs := accesslog.Input{Paths: c.Logs, Stdin: con.stdin}
+func (c *replayCmd) replay(ctx context.Context, file *config.File, logs accesslog.Input, con *console) (*replay.Report, error) {
 	if width := terminalOf(con.stderr).Width; width > 0 && os.Getenv("TERM") != "dumb" {
 		bar := replay.NewBar(con.stderr, width)
 		defer bar.Clear()

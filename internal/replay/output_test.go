@@ -77,7 +77,7 @@ unused  10/10s by ip, on /b
   Matched no request.
 
 Skipped 1 line:
-  standard input:5: not in the common, combined or JSON format: junk
+  standard input:5: in no known format: junk
 `)
 	wantText(t, data, `{"requests":4,"clients":1,"refused":2,"clients_refused":1,"bans":1,"denied":0,"skipped":1,`,
 		`"if_enforced":{"refused":3,"clients_refused":1,"bans":0}`, `"shadow":false,"replayable":false,"reason":"the log lacks the X-Key header"}`)

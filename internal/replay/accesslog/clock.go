@@ -9,9 +9,11 @@ import (
 // noTime stands for a text that is no time.
 const noTime = -1
 
+const commonLayout = "02/Jan/2006:15:04:05 -0700"
+
 // A time without a zone is UTC. Any layout also takes a fraction of a second.
 var layouts = []string{
-	"02/Jan/2006:15:04:05 -0700",
+	commonLayout,
 	time.RFC3339,
 	"2006-01-02T15:04:05Z0700",
 	"2006/01/02 15:04:05",
@@ -30,9 +32,10 @@ type clock struct {
 
 const maxRecent, maxTimeBytes = 512, 64
 
-// read returns microseconds since 1970, or noTime.
-func (c *clock) read(text []byte) int64 {
-	if isNumber(text) {
+// read returns microseconds since 1970, or noTime. A layout is given for all
+// of a log's times, or for none.
+func (c *clock) read(text []byte, layout string) int64 {
+	if layout == "" && isNumber(text) {
 		return parseEpoch(string(text))
 	}
 	if len(text) > maxTimeBytes {
@@ -43,13 +46,17 @@ func (c *clock) read(text []byte) int64 {
 		if len(c.recent) == maxRecent {
 			clear(c.recent)
 		}
-		micros = c.parse(string(text))
+		micros = c.parse(string(text), layout)
 		c.recent[string(text)] = micros
 	}
 	return micros
 }
 
-func (c *clock) parse(text string) int64 {
+func (c *clock) parse(text, layout string) int64 {
+	if layout != "" {
+		t, _ := time.Parse(layout, text) // on failure, long before 1970
+		return max(t.UnixMicro(), noTime)
+	}
 	for range layouts {
 		if t, err := time.Parse(layouts[c.layout], text); err == nil {
 			return max(t.UnixMicro(), noTime)
@@ -83,11 +90,12 @@ func parseEpoch(text string) int64 {
 	return noTime
 }
 
-// parseElapsed reads seconds, or a text like "1.5ms", as microseconds.
-func parseElapsed(text []byte) (micros int64, ok bool) {
+// parseElapsed reads a number of a unit that is not zero, or a text like "1.5ms", as microseconds.
+func parseElapsed(text []byte, unit time.Duration) (micros int64, ok bool) {
 	spelled := string(text)
-	if seconds, err := strconv.ParseFloat(spelled, 64); err == nil {
-		return int64(math.Round(seconds * 1e6)), 0 <= seconds && seconds < 1e9
+	if number, err := strconv.ParseFloat(spelled, 64); err == nil {
+		seconds := number * unit.Seconds()
+		return int64(math.Round(seconds * 1e6)), unit > 0 && 0 <= seconds && seconds < 1e9
 	}
 	d, err := time.ParseDuration(spelled)
 	return d.Microseconds(), err == nil && d >= 0

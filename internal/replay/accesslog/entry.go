@@ -1,4 +1,4 @@
-// Package accesslog reads the access logs of nginx, Apache and Caddy, and
+// Package accesslog reads the access logs of web servers, proxies and CDNs, and
 // merges them into one stream in order of time.
 package accesslog
 
@@ -22,7 +22,7 @@ const (
 	Duration // counts only beside a time that is finer than a second
 	Header   // by its canonical name
 	Cookie
-	Value // a JSON line's own field of that name
+	Value // the line's own field of that name
 )
 
 // Field is something that a caller wants to know of each request.
@@ -71,6 +71,11 @@ type Entry struct {
 	// Texts holds what was sent for the wanted hosts, headers, cookies and values.
 	Texts  []Text
 	Status uint16 // zero if the line has none
+	// Started means that Time is when the request came, and not when it ended.
+	Started bool
+	// TwoWays means that the line has two addresses and does not say which is the
+	// proxy's. The second is given as Peer, and the first as X-Forwarded-For.
+	TwoWays bool
 
 	lot uint32
 }

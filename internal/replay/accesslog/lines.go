@@ -61,7 +61,8 @@ func (l *lines) next() ([]byte, error) {
 		line, rest, _ := bytes.Cut(l.rest, []byte{'\r'})
 		l.rest = bytes.TrimLeft(rest, "\r\n")
 		// Joined files have marks in the middle, and copytruncate leaves zeros.
-		line = bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), byteOrderMark))
+		line = bytes.TrimLeft(bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), byteOrderMark), " \t\n\v\f")
+		line = bytes.TrimSuffix(line, []byte{'\n'})
 		if len(line) > 0 {
 			return line, nil
 		}

@@ -16,25 +16,20 @@ type Input struct {
 	// Paths are files in any order, or "-" for Stdin. A file that is named twice is read once.
 	Paths []string
 	Stdin io.Reader
+	// Format, if set, is that of every line.
+	Format *Format
+	// Spool, if set, lets the same input be merged again.
+	Spool *Spool
 	// Progress, if set, hears now and then how many bytes have been read, and
 	// how many there are, which is zero if that is not known. It is called from
 	// another goroutine than Merge's.
 	Progress func(read, total int64)
 }
 
-// Summary describes the logs, and the lines that gave no entry.
-type Summary struct {
-	Files []string
-	// Skipped lines lack a client, a time or a request. Blank ones are not counted.
-	Skipped LeftOut
-	// OutOfOrder lines have all three, but a time that is over Window out of place.
-	OutOfOrder LeftOut
-}
-
 // merge is Merge on one goroutine.
 func merge(ctx context.Context, in Input, wanted []Field, visit func(*Entry) error) (Summary, error) {
 	m := merger{visit: visit, progress: in.Progress}
-	if err := m.find(in, newParser(wanted)); err != nil {
+	if err := m.find(in, newParser(wanted, in.Format)); err != nil {
 		return Summary{}, err
 	}
 	for _, s := range m.sources {
@@ -62,7 +57,7 @@ func (m *merger) find(in Input, p *parser) error {
 	sized := true
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(in.Paths))) {
 		if path == "-" {
-			m.sources, sized = append(m.sources, &source{name: "standard input", stream: in.Stdin, parser: p, read: &m.read}), false
+			m.sources, sized = append(m.sources, &source{name: "standard input", stream: in.Stdin, spool: in.Spool, parser: p, read: &m.read}), false
 			continue
 		}
 		info, err := os.Stat(path)
@@ -74,7 +69,7 @@ func (m *merger) find(in Input, p *parser) error {
 		case slices.ContainsFunc(m.sources, func(s *source) bool { return s.info != nil && os.SameFile(s.info, info) }):
 			continue
 		}
-		m.sources = append(m.sources, &source{name: path, info: info, parser: p, read: &m.read})
+		m.sources = append(m.sources, &source{name: path, info: info, spool: in.Spool, parser: p, read: &m.read})
 		m.total, sized = m.total+info.Size(), sized && info.Mode().IsRegular()
 	}
 	if !sized {
@@ -119,13 +114,9 @@ func (m *merger) summary() Summary {
 	var sum Summary
 	for _, s := range m.sources {
 		sum.Files = append(sum.Files, s.name)
+		sum.Coverage = append(sum.Coverage, s.coverage)
 		sum.Skipped.join(s.skipped)
 		sum.OutOfOrder.join(s.outOfOrder)
 	}
 	return sum
-}
-
-func (l *LeftOut) join(other LeftOut) {
-	l.Count += other.Count
-	l.Samples = append(l.Samples, other.Samples[:min(len(other.Samples), MaxSamples-len(l.Samples))]...)
 }

@@ -185,7 +185,7 @@ func TestErrorsNameTheFileAndTheCause(t *testing.T) {
 	flipped[len(flipped)-6] ^= 1
 	for text, want := range map[string]string{
 		"":                   "log.1: no usable line: it is empty",
-		"\x1b[2Jhello\nyou":  `log.1: no usable line among 2; line 1: not in the common, combined or JSON format: "\x1b[2Jhello"`,
+		"\x1b[2Jhello\nyou":  `log.1: no usable line among 2; line 1: in no known format: "\x1b[2Jhello"`,
 		whole[:5]:            "log.1: the gzip data is cut off",
 		whole[:len(whole)/2]: "log.1: the gzip data is cut off",
 		whole[:len(whole)-3]: "log.1: the gzip data is cut off",

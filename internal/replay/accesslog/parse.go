@@ -2,192 +2,134 @@ package accesslog
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"net/netip"
+	"slices"
+	"time"
 
-	"github.com/weirlimit/weir/internal/clientip"
 	"github.com/weirlimit/weir/internal/httpfield"
 )
 
-// Why a line is skipped.
-var (
-	errFormat  = errors.New("not in the common, combined or JSON format")
-	errClient  = errors.New("no client address")
-	errTime    = errors.New("no time")
-	errRequest = errors.New("no HTTP request")
-	errOther   = errors.New("not an access log entry")
-	errTooLong = errors.New("over 1 MB")
-)
-
-// parser turns lines into entries that share no memory with them.
+// parser turns records into entries that share no memory with them.
 type parser struct {
-	wanted []Field
-
-	// The line in hand.
-	entry  Entry
+	format *Format // nil if each line is to show its own
+	record
+	answers
 	target []byte
-	knows  []byte
-
-	clock   clock
-	shared  map[string]string
-	scratch []byte
+	clock  clock
 }
 
-func newParser(wanted []Field) *parser {
-	return &parser{wanted: wanted, knows: make([]byte, len(wanted)), shared: map[string]string{}, clock: clock{recent: map[string]int64{}}}
+func newParser(wanted []Field, format *Format) *parser {
+	p := &parser{format: format, clock: clock{recent: map[string]int64{}}}
+	p.answers = answers{wanted: wanted, knows: make([]byte, len(wanted)), shared: map[string]string{}}
+	p.wantsValues = slices.ContainsFunc(wanted, func(f Field) bool { return f.Kind == Value })
+	return p
 }
 
-// parse reads a line that is not empty and has no space at either end.
-func (p *parser) parse(line []byte) (Entry, error) {
-	p.entry, p.target = Entry{Time: noTime}, p.target[:0]
-	clear(p.knows)
-	var err error
-	if line[0] == '{' {
-		err = p.parseJSON(line)
-	} else {
-		err = p.parseCommon(line)
+// finish makes the entry of the record.
+func (p *parser) finish() error {
+	p.entry, p.target = Entry{Started: p.started}, p.target[:0]
+	p.presume(&p.record)
+	if !p.setClient() {
+		return errClient
 	}
-	switch {
-	case err != nil:
-		return Entry{}, err
-	case !p.entry.Peer.IsValid():
-		return Entry{}, errClient
-	case p.entry.Time == noTime:
-		return Entry{}, errTime
-	case len(p.target) == 0:
-		return Entry{}, errRequest
+	if p.setTime(); p.entry.Time == noTime {
+		return errTime
 	}
-	p.entry.Target, p.entry.Knows = string(p.target), p.share(p.knows)
-	p.entry.drawLot(p.target)
-	return p.entry, nil
-}
-
-// Bounds on the texts that entries share.
-const maxShared, maxSharedBytes = 4096, 512
-
-// share returns text as a string, the same one if it was seen lately.
-func (p *parser) share(text []byte) string {
-	if known, ok := p.shared[string(text)]; ok {
-		return known
+	if p.setRequest(); len(p.target) == 0 {
+		return errRequest
 	}
-	if len(p.shared) == maxShared {
-		clear(p.shared)
+	if p.has(asHost) {
+		p.give(Host, nil, p.text(asHost))
 	}
-	fresh := string(text)
-	if len(fresh) <= maxSharedBytes {
-		p.shared[fresh] = fresh
-	}
-	return fresh
-}
-
-// absent reports whether text is what a server logs for nothing.
-func absent(text []byte) bool { return len(text) == 0 || len(text) == 1 && text[0] == '-' }
-
-// know notes that the line has the unnamed field of a kind.
-func (p *parser) know(kind Kind) {
-	for i, field := range p.wanted {
-		if field.Kind == kind {
-			p.knows[i] = Known
-		}
-	}
-}
-
-// keep notes what the line gives for the i'th wanted field.
-func (p *parser) keep(i int, text []byte) {
-	if p.knows[i] = Known; !absent(text) {
-		p.entry.Texts = append(p.entry.Texts, Text{i, p.share(text)})
-	}
-}
-
-// give is keep for a field that may not be wanted.
-func (p *parser) give(kind Kind, name, text []byte) {
-	for i, field := range p.wanted {
-		if field.Kind == kind && sameName(field.Name, name) {
-			p.keep(i, text)
-		}
-	}
-}
-
-// sameName compares names as nginx's variables do: without case, and with an
-// underscore for a hyphen.
-func sameName(a string, b []byte) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	fold := func(c byte) byte {
-		switch {
-		case c == '_':
-			return '-'
-		case 'A' <= c && c <= 'Z':
-			return c + 'a' - 'A'
-		}
-		return c
-	}
-	for i, c := range b {
-		if fold(a[i]) != fold(c) {
-			return false
-		}
-	}
-	return true
-}
-
-func (p *parser) setHeader(name, text []byte) {
-	p.give(Header, name, text)
-	switch {
-	case sameName("User-Agent", name) && !absent(text):
-		p.entry.Agent = p.share(text)
-	case sameName("Cookie", name):
-		p.setCookies(text)
-	}
-}
-
-func (p *parser) setCookies(header []byte) {
-	for i, field := range p.wanted {
-		if field.Kind != Cookie {
-			continue
-		}
-		p.knows[i] = Known
-		for _, value := range httpfield.Cookie(nil, []string{string(header)}, field.Name) {
-			p.keep(i, []byte(value))
-		}
-	}
-}
-
-func parsePeer(text []byte) (netip.Addr, bool) {
-	if string(text) == "unix:" || string(text) == "@" { // as nginx and Caddy write a Unix socket
-		return clientip.Peer(""), true
-	}
-	return clientip.Parse(string(text))
-}
-
-func (p *parser) setStatus(text []byte) {
-	if status, ok := digits(text); ok && status < 600 {
+	if status, ok := digits(p.texts[asStatus]); ok && status < 600 {
 		p.entry.Status = uint16(status)
 		p.know(Status)
 	}
-}
-
-// digits reads a whole number of up to 18 digits.
-func digits(text []byte) (n int64, ok bool) {
-	for _, c := range text {
-		if c < '0' || c > '9' {
-			return 0, false
-		}
-		n = n*10 + int64(c-'0')
+	for _, field := range p.named {
+		p.giveNamed(&p.record, field)
 	}
-	return n, 0 < len(text) && len(text) <= 18
+	p.setDuration()
+	p.entry.Target, p.entry.Knows = string(p.target), p.share(p.knows)
+	p.entry.drawLot(p.target)
+	return nil
 }
 
-func (p *parser) setMethod(text []byte) bool {
-	method := "GET"
-	if string(text) != method {
-		if method = p.share(text); absent(text) || !httpfield.IsToken(method) {
+var forwardedFor = []byte("X-Forwarded-For")
+
+// setClient finds the peer and the hops before it. A list of hops may end with
+// the peer, and where the line has no other, its last is the peer.
+func (p *parser) setClient() bool {
+	peerText, hops, hasHops := p.texts[asPeer], p.text(asForwarded), p.has(asForwarded)
+	if absent(peerText) {
+		peerText, hops = hops, nil
+	}
+	before, last := cutLastHop(peerText)
+	peer, ok := parsePeer(last)
+	if !ok {
+		return false
+	}
+	if len(before) > 0 && absent(hops) {
+		hops, hasHops = before, true
+	}
+	if front := p.texts[asFront]; p.has(asFront) {
+		_, lastOfFront := cutLastHop(front)
+		_, err := netip.ParseAddr(string(bytes.TrimSpace(lastOfFront)))
+		switch {
+		case err != nil && !isHost(front):
 			return false
+		case err != nil:
+			p.give(Host, nil, front)
+		case absent(hops):
+			hops, hasHops, p.entry.TwoWays = front, true, len(lastOfFront) == len(front)
 		}
 	}
-	p.entry.Method = method
-	p.know(Method)
+	if before, last := cutLastHop(hops); !absent(hops) {
+		if hop, _ := parsePeer(last); hop == peer {
+			hops, p.entry.TwoWays = before, false
+		}
+	}
+	if p.entry.Peer = peer; hasHops {
+		p.give(Header, forwardedFor, hops)
+	}
 	return true
+}
+
+func (p *parser) setTime() {
+	stamp := p.text(asTime)
+	if p.has(asDate) && len(stamp) > 2 && stamp[2] == ':' {
+		stamp = slices.Concat(p.texts[asDate], []byte(" "), stamp)
+	}
+	p.entry.Time = p.clock.read(stamp, p.layout)
+}
+
+// setRequest prefers the target as it was sent to nginx's $uri, which is
+// decoded and rewritten, and has no query.
+func (p *parser) setRequest() {
+	if p.setRequestLine(p.text(asRequestLine)); len(p.target) > 0 {
+		return
+	}
+	if p.has(asMethod) && !p.setMethod(p.text(asMethod)) {
+		return
+	}
+	for _, r := range []role{asTarget, asRequestLine} {
+		if target := p.text(r); !absent(target) && (r == asTarget || target[0] == '/') {
+			p.setTarget(target)
+			return
+		}
+	}
+	path := p.text(asPath)
+	if absent(path) {
+		return
+	}
+	p.target = append(p.target, path...)
+	if p.maker == caddy || p.maker == envoy || bytes.ContainsRune(path, '?') {
+		p.know(Query)
+	} else if p.has(asQuery) {
+		if p.know(Query); !absent(p.texts[asQuery]) {
+			p.target = append(append(p.target, '?'), bytes.TrimPrefix(p.text(asQuery), []byte("?"))...)
+		}
+	}
 }
 
 var protocolMark = []byte(" HTTP/")
@@ -206,7 +148,51 @@ func (p *parser) setRequestLine(line []byte) {
 	}
 }
 
+func (p *parser) setMethod(text []byte) bool {
+	method := "GET"
+	if string(text) != method {
+		if method = p.share(text); absent(text) || !httpfield.IsToken(method) {
+			return false
+		}
+	}
+	p.entry.Method = method
+	p.know(Method)
+	return true
+}
+
 func (p *parser) setTarget(target []byte) {
-	p.target = append(p.target[:0], target...)
-	p.know(Query)
+	p.target = append(p.target, target...)
+	if p.know(Query); p.maker.logsURL && target[0] != '/' {
+		_, rest, _ := bytes.Cut(target, []byte("://"))
+		if host, _, ok := bytes.Cut(rest, []byte("/")); ok {
+			p.give(Host, nil, host)
+		}
+	}
+}
+
+// setDuration leaves it unknown beside a time in whole seconds, which cannot
+// say what overlapped.
+func (p *parser) setDuration() {
+	if !slices.Contains(p.wanted, Field{Kind: Duration}) {
+		return
+	}
+	stamp := p.texts[asTime]
+	// Caddy and Traefik leave the fraction off a time that is a whole second.
+	fine := bytes.ContainsRune(stamp, '.') || isNumber(stamp) && (len(stamp) > 12 || p.maker == caddy) || p.maker == traefik
+	if !fine {
+		return
+	}
+	unit := cmp.Or(p.unit, p.maker.unit)
+	if nanos, whole := digits(p.texts[asElapsed]); whole && p.maker == caddy && nanos >= 1000 {
+		unit = time.Nanosecond // "duration_format nano"
+	}
+	micros, ok := parseElapsed(p.text(asElapsed), unit)
+	if p.has(asEndTime) {
+		micros = p.clock.read(p.text(asEndTime), "") - p.entry.Time
+		ok = micros >= 0
+	}
+	if ok {
+		p.entry.Duration = micros
+		p.know(Duration)
+	}
 }

@@ -80,8 +80,10 @@ var goodLines = map[string]struct{ line, want string }{
 		"13:55:36 192.0.2.1 GET /a 200 method host=h query status duration Referer User-Agent X-Forwarded-For X-Api-Key"},
 }
 
+func newFile(format *Format) *file { return &file{parser: newParser(everything, format)} }
+
 func TestLinesThatCount(t *testing.T) {
-	p := newParser(everything)
+	p := newFile(nil)
 	for name, c := range goodLines {
 		if e, err := p.parse([]byte(c.line)); err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -101,9 +103,8 @@ var badLines = map[string]error{
 	`192.0.2.1 - - [31/Feb/2025:13:55:36 +0000] "GET /" 200 1`:                                        errTime,
 	`192.0.2.1 - - [01/Jan/0001:00:00:00 +0000] "GET /" 200 1`:                                        errTime,
 	`a.example - - [10/Oct/2025:13:55:36 +0000] "GET /" 200 1`:                                        errClient,
-	`10.0.0.1, ` + start + `"GET /" 200 1`:                                                            errClient,
 	`2025/10/10 13:55:36 [error] 1#1: open() "/x" failed`:                                             errFormat,
-	`{"level":"info","ts":1760104536.1,"msg":"serving"}`:                                              errClient,
+	`{"level":"info","ts":1760104536.1,"msg":"serving"}`:                                              errFormat,
 	`{"msec":"1","remote_addr":"192.0.2.1","request":"-"}`:                                            errRequest,
 	`{"msec":"1","remote_addr":"192.0.2.1","request_uri":"/adm`:                                       errFormat,
 	`{"msec":1e999,"remote_addr":"192.0.2.1","request_uri":"/"}`:                                      errTime,
@@ -111,7 +112,7 @@ var badLines = map[string]error{
 }
 
 func TestLinesThatAreSkipped(t *testing.T) {
-	p := newParser(everything)
+	p := newFile(nil)
 	for line, want := range badLines {
 		if _, err := p.parse([]byte(line)); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", line, err, want)
@@ -126,15 +127,22 @@ func FuzzParse(f *testing.F) {
 	for line := range badLines {
 		f.Add([]byte(line))
 	}
-	used := newParser(everything)
+	for _, c := range formatCases {
+		for _, carry := range carriers[:2] {
+			f.Add([]byte(carry(c.log)))
+		}
+	}
+	f.Add([]byte(docker("stdout", start+`"GET /a" 200 5`)))
+	used := newFile(nil)
 	f.Fuzz(func(t *testing.T, line []byte) {
 		if len(line) == 0 {
 			return
 		}
 		buffer := bytes.Clone(line)
+		used = &file{parser: used.parser}
 		e, err := used.parse(buffer)
 		clear(buffer)
-		fresh, freshErr := newParser(everything).parse(line)
+		fresh, freshErr := newFile(nil).parse(line)
 		if !errors.Is(err, freshErr) || compare(&e, &fresh) != 0 {
 			t.Fatalf("earlier lines, or the buffer's reuse, changed the result: %+v, %v; alone %+v, %v", e, err, fresh, freshErr)
 		}

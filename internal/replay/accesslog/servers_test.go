@@ -26,7 +26,7 @@ const (
 	forwardedFields = agentFields + " X-Forwarded-For=203.0.113.7, 10.0.0.1"
 )
 
-func send(t *testing.T, addr, text string) {
+func send(t *testing.T, addr, text string) (answer string) {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
 	if err != nil {
@@ -34,23 +34,31 @@ func send(t *testing.T, addr, text string) {
 	}
 	defer conn.Close()
 	io.WriteString(conn, text)
-	_, _ = io.Copy(io.Discard, conn) // the server may reset the connection
+	got, _ := io.ReadAll(conn) // the server may reset the connection
+	return string(got)
 }
 
+// unescaped is for the servers that log a path in their own spelling.
+func unescaped(target string) string { return string(unhex([]byte(target), '%')) }
+
 // wantLogged waits for a log's lines, of which one must be the request that was sent.
-func wantLogged(t *testing.T, path string, skipped int, since time.Time, wantFields string) {
+func wantLogged(t *testing.T, path, format string, skipped int, since time.Time, wantFields string) {
 	t.Helper()
+	in := Input{Paths: []string{path}}
+	if format != "" {
+		in.Format = mustParse(t, format)
+	}
 	testenv.Eventually(t, "the lines of "+path, func() bool {
 		text, _ := os.ReadFile(path)
 		return strings.Count(string(text), "\n") >= 1+skipped
 	})
 	var entries []Entry
-	sum, err := Merge(t.Context(), Input{Paths: []string{path}}, everything, func(e *Entry) error { entries = append(entries, *e); return nil })
+	sum, err := Merge(t.Context(), in, everything, func(e *Entry) error { entries = append(entries, *e); return nil })
 	if err != nil || len(entries) != 1 || sum.Skipped.Count != skipped {
 		t.Fatalf("%s: got %+v, %+v, %v", path, entries, sum, err)
 	}
 	e := &entries[0]
-	if e.Peer.String() != "127.0.0.1" || e.Method != http.MethodPost || e.Target != sentTarget || e.Status != 401 ||
+	if e.Peer.String() != "127.0.0.1" || e.Method != http.MethodPost || unescaped(e.Target) != unescaped(sentTarget) || e.Status != 401 ||
 		e.Time < since.Truncate(time.Second).UnixMicro() || e.Time > time.Now().UnixMicro() ||
 		e.Duration > time.Since(since).Microseconds()+10_000 || describeFields(e) != wantFields {
 		t.Errorf("%s:\n got %s\nwant the fields%s", path, describe(e), wantFields)
@@ -70,7 +78,26 @@ func TestLogsOfRealNginx(t *testing.T) {
 			" method host=a.example query status sid=s"},
 		{`escape=json '{"msec":$msec,"remote_addr":"$remote_addr","request":"$request","host":"$host","status":$status,"request_time":$request_time,"http_referer":"$http_referer","http_user_agent":"$http_user_agent","http_x_forwarded_for":"$http_x_forwarded_for","http_x_api_key":"$http_x_api_key","http_cookie":"$http_cookie"}'`,
 			" method host=a.example query status duration" + forwardedFields + " X-Api-Key=k sid=s"},
+		// Nginx Proxy Manager's two.
+		{`'[$time_local] $upstream_cache_status $upstream_status $status - $request_method $scheme $host "$request_uri" [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio] [Sent-to $server_addr] "$http_user_agent" "$http_referer"'`,
+			" method host=a.example query status" + agentFields},
+		{`'[$time_local] $status - $request_method $scheme $host "$request_uri" [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio] "$http_user_agent" "$http_referer"'`,
+			" method host=a.example query status" + agentFields},
+		{`'$http_x_forwarded_for ` + common + ` "$http_referer" "$http_user_agent"'`, " method query status" + forwardedFields},
 	}
+	known := len(formats)
+	formats = append(formats, []struct{ format, fields string }{
+		{`'$msec|$remote_addr:$remote_port|$request_method|$scheme://$host$request_uri|$status|'` + "\n  " + `'$request_time|$http_x_api_key|$http_user_agent'`,
+			" method host=a.example query status duration User-Agent=" + sentAgent + " X-Api-Key=k"},
+		{`"$time_local $remote_addr $http_x_forwarded_for $status\t\"$request\" ${cookie_sid}"`, " method query status X-Forwarded-For=203.0.113.7, 10.0.0.1 sid=s"},
+		{`escape=json '{"who":"$remote_addr","when":"$time_iso8601","what":"$request","how":$status,"with":"$http_user_agent"}'`,
+			" method query status User-Agent=" + sentAgent},
+	}...)
+	syslog, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer syslog.Close()
 	dir, addr := t.TempDir(), testenv.FreeAddr(t)
 	conf := "daemon off; master_process off; pid pid; events {} http {\n"
 	for _, kind := range strings.Fields("client_body proxy fastcgi uwsgi scgi") {
@@ -79,6 +106,7 @@ func TestLogsOfRealNginx(t *testing.T) {
 	for i, f := range formats {
 		conf += fmt.Sprintf("log_format f%d %s; access_log %[1]d.log f%[1]d;\n", i, f.format)
 	}
+	conf += "access_log syslog:server=" + syslog.LocalAddr().String() + " f1;\n"
 	conf += "server { listen " + addr + "; return 401; } }"
 	cmd := exec.Command(testenv.Program(t, "nginx"), "-p", dir, "-e", "stderr", "-c", save(t, conf)[0])
 	cmd.Env = append(os.Environ(), "TZ=XXX-5:30")
@@ -88,8 +116,23 @@ func TestLogsOfRealNginx(t *testing.T) {
 	send(t, addr, tlsHello)
 	send(t, addr, sent)
 	for i, f := range formats {
-		wantLogged(t, filepath.Join(dir, fmt.Sprint(i, ".log")), 1, since, f.fields)
+		path := filepath.Join(dir, fmt.Sprint(i, ".log"))
+		if i < known {
+			wantLogged(t, path, "", 1, since, f.fields)
+		}
+		wantLogged(t, path, "log_format main "+f.format+";", 1, since, f.fields)
 	}
+	packet := make([]byte, 4096)
+	_ = syslog.SetDeadline(time.Now().Add(time.Minute))
+	var lines string
+	for range 2 {
+		n, _, err := syslog.ReadFrom(packet)
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines += string(packet[:n]) + "\n"
+	}
+	wantLogged(t, save(t, lines)[0], "", 1, since, formats[1].fields)
 }
 
 func TestLogsOfRealCaddy(t *testing.T) {
@@ -125,6 +168,6 @@ func TestLogsOfRealCaddy(t *testing.T) {
 	for i, f := range formats {
 		caddy.WaitPort(addrs[i])
 		send(t, addrs[i], sent)
-		wantLogged(t, filepath.Join(dir, fmt.Sprint(i, ".log")), 0, since, f.fields)
+		wantLogged(t, filepath.Join(dir, fmt.Sprint(i, ".log")), "", 0, since, f.fields)
 	}
 }

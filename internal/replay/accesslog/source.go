@@ -17,30 +17,7 @@ const (
 	windowMicros = int64(Window / time.Microsecond)
 	// lookahead is how many entries are asked whether a leap in time is real.
 	lookahead = 32
-	// MaxSamples is how many of the lines that were left out are described.
-	MaxSamples    = 5
-	maxSampleText = 200
 )
-
-// Sample is a line that was left out.
-type Sample struct {
-	File   string `json:"file"`
-	Line   int    `json:"line"`
-	Reason string `json:"reason"`
-	Text   string `json:"text,omitempty"` // its start
-}
-
-// LeftOut counts lines, and describes the first.
-type LeftOut struct {
-	Count   int
-	Samples []Sample
-}
-
-func (l *LeftOut) add(file string, line int, reason string, text []byte) {
-	if l.Count++; len(l.Samples) < MaxSamples {
-		l.Samples = append(l.Samples, Sample{file, line, reason, string(text[:min(len(text), maxSampleText)])})
-	}
-}
 
 // source is one file. A regular one is open only while the merge is near its
 // span of time, so that hundreds of rotated files cost what one does.
@@ -48,19 +25,23 @@ type source struct {
 	name   string
 	stream io.Reader   // standard input; nil for a file
 	info   os.FileInfo // nil for standard input
+	spool  *Spool
 	parser *parser
 	read   *int64 // bytes, of all sources
 
 	// floor is a time that no entry still to come is before.
 	floor int64
 
-	file  *os.File
-	lines *lines     // nil while closed
-	ahead []numbered // within room
-	room  []numbered
-	ended bool
+	file   *os.File
+	lines  *lines // nil while closed
+	reader file
+	last   numbered   // which reader.copies counts
+	ahead  []numbered // within room
+	room   []numbered
+	ended  bool
 
 	skipped, outOfOrder LeftOut
+	coverage            Coverage
 }
 
 type numbered struct {
@@ -85,43 +66,64 @@ func (s *source) start(ctx context.Context) error {
 	// The first entry to be believed is among these, and nothing is taken that is
 	// over a window before it.
 	s.floor = earliest - windowMicros
-	if s.info != nil && s.info.Mode().IsRegular() {
+	if s.isRegular() {
 		s.close()
 		*s.read, s.skipped, s.ended = before, LeftOut{}, false
 	}
 	return nil
 }
 
+func (s *source) isRegular() bool { return s.info != nil && s.info.Mode().IsRegular() }
+
 func (s *source) unusable() error {
 	if s.skipped.Count == 0 {
 		return errors.New("no usable line: it is empty")
 	}
 	first := s.skipped.Samples[0]
-	return fmt.Errorf("no usable line among %d; line %d: %s: %.80q. Give an nginx, Apache or Caddy access log, plain or gzipped",
-		s.skipped.Count, first.Line, first.Reason, first.Text)
+	if s.coverage.Unread > 0 {
+		first = s.coverage.Example
+	}
+	advice := "If it is an access log, give its nginx log_format or Apache LogFormat with --format"
+	if s.parser.format != nil {
+		advice = "Check --format against that line"
+	}
+	return fmt.Errorf("no usable line among %d; line %d: %s: %.80q. %s", s.skipped.Count, first.Line, first.Reason, first.Text, advice)
 }
 
-func (s *source) open() (err error) {
-	reader := s.stream
-	if reader == nil {
-		if s.file, err = os.Open(s.name); err != nil {
-			return errors.Unwrap(err)
-		}
-		if info, err := s.file.Stat(); err == nil && s.info.Mode().IsRegular() && !os.SameFile(info, s.info) {
-			return errors.New("the file was replaced during the replay; run it again, or on a copy")
-		}
-		reader = s.file
+func (s *source) open() error {
+	content, err := s.content()
+	if err != nil {
+		return err
 	}
-	s.room = make([]numbered, 6*lookahead)
-	s.lines, err = newLines(countingReader{reader, s.read})
+	s.room, s.reader, s.coverage = make([]numbered, 6*lookahead), file{parser: s.parser}, Coverage{File: s.name}
+	s.lines, err = newLines(countingReader{content, s.read})
 	return err
+}
+
+func (s *source) content() (_ io.Reader, err error) {
+	if again := s.spool.replay(s.name); again != nil {
+		return again, nil
+	}
+	if s.stream != nil {
+		return s.spool.record(s.name, s.stream)
+	}
+	if s.file, err = os.Open(s.name); err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	if !s.isRegular() {
+		return s.spool.record(s.name, s.file)
+	}
+	if info, err := s.file.Stat(); err == nil && !os.SameFile(info, s.info) {
+		return nil, errors.New("the file was replaced during the replay; run it again, or on a copy")
+	}
+	return s.file, nil
 }
 
 func (s *source) close() {
 	if s.file != nil {
 		s.file.Close()
 	}
-	s.file, s.lines, s.ahead, s.room = nil, nil, nil, nil
+	s.file, s.lines, s.ahead, s.room, s.reader = nil, nil, nil, nil, file{}
 }
 
 // next returns the next entry that is in order, give or take the window, or io.EOF.
@@ -174,26 +176,42 @@ func (s *source) fill(ctx context.Context) error {
 	}
 	s.ahead = append(s.room[:0], s.ahead...)
 	for len(s.ahead) < cap(s.ahead) {
+		if s.reader.copies > 0 {
+			s.ahead = append(s.ahead, s.last)
+			s.reader.copies--
+			s.coverage.Read++
+			continue
+		}
 		line, err := s.lines.next()
-		var entry Entry
 		switch {
 		case err == nil:
-			entry, err = s.parser.parse(line)
+			s.last.Entry, err = s.reader.parse(line)
 		case errors.Is(err, io.EOF):
 			s.ended = true
 			return nil
 		case !errors.Is(err, errTooLong):
 			return err
 		}
-		if err == nil {
-			s.ahead = append(s.ahead, numbered{entry, s.lines.number})
+		if s.last.line = s.lines.number; err == nil {
 			continue
 		}
-		if s.skipped.add(s.name, s.lines.number, err.Error(), line); ctx.Err() != nil {
+		if s.skip(line, err); ctx.Err() != nil {
 			break
 		}
 	}
 	return ctx.Err()
+}
+
+func (s *source) skip(line []byte, why error) {
+	if s.reader.copies = 0; errors.Is(why, errNoEntry) {
+		return
+	}
+	s.skipped.add(s.name, s.lines.number, why.Error(), line)
+	if hidesRequest(line, why) {
+		if s.coverage.Unread++; s.coverage.Unread == 1 {
+			s.coverage.Example = newSample(s.name, s.lines.number, why.Error(), line)
+		}
+	}
 }
 
 type countingReader struct {

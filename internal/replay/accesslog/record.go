@@ -1,0 +1,116 @@
+package accesslog
+
+import (
+	"bytes"
+	"net/netip"
+	"time"
+
+	"github.com/weirlimit/weir/internal/clientip"
+)
+
+// record is a line cut into fields, whatever its format. They borrow the line,
+// and still have their escapes.
+type record struct {
+	texts [roles][]byte
+	ranks [roles]uint8 // zero where the line has no such field
+	// named has the headers, the cookies and, if any is wanted, the values.
+	named       []namedText
+	wantsValues bool
+
+	maker      *maker
+	isJSON     bool
+	allHeaders bool // one that is not named was not sent
+	started    bool
+	unit       time.Duration
+	layout     string
+
+	scratch []byte
+}
+
+type namedText struct {
+	kind       Kind
+	name, text []byte
+}
+
+func (r *record) reset(m *maker) {
+	*r = record{maker: m, named: r.named[:0], wantsValues: r.wantsValues, scratch: r.scratch}
+}
+
+// set keeps a field, unless a better one has filled its role.
+func (r *record) set(m *meaning, label, text []byte) {
+	if r.wantsValues {
+		r.named = append(r.named, namedText{Value, label, text})
+	}
+	if m.maker != nil {
+		r.maker = m.maker
+	}
+	switch {
+	case m.role == asNothing:
+	case m.role == asHeader:
+		r.named = append(r.named, namedText{Header, m.name, text})
+	case m.role == asCookie:
+		r.named = append(r.named, namedText{Cookie, m.name, text})
+	case absent(r.texts[m.role]) || m.rank < r.ranks[m.role] && !absent(text):
+		r.texts[m.role], r.ranks[m.role] = text, m.rank
+		if m.role == asTime {
+			r.started = m.start
+		} else if m.role == asElapsed {
+			r.unit = m.unit
+		}
+	}
+}
+
+func (r *record) has(field role) bool { return r.ranks[field] > 0 }
+
+// text returns a field without its escapes, which is valid until the next call.
+func (r *record) text(field role) []byte { return r.decode(r.texts[field], field == asForwarded) }
+
+// absent reports whether text is what a server logs for nothing.
+func absent(text []byte) bool { return len(text) == 0 || len(text) == 1 && text[0] == '-' }
+
+func parsePeer(text []byte) (netip.Addr, bool) {
+	if string(text) == "unix:" || string(text) == "@" || string(text) == "unix" { // a Unix socket
+		return clientip.Peer(""), true
+	}
+	return clientip.Parse(string(text))
+}
+
+// cutLastHop splits a list of addresses before its last.
+func cutLastHop(hops []byte) (before, last []byte) {
+	comma := bytes.LastIndexByte(hops, ',')
+	return hops[:max(comma, 0)], hops[comma+1:]
+}
+
+// isHops reports whether text can be an X-Forwarded-For header that a proxy wrote.
+func isHops(text []byte) bool {
+	if absent(text) {
+		return true
+	}
+	_, last := cutLastHop(text)
+	_, ok := parsePeer(last)
+	return ok
+}
+
+// isHost reports whether text is a name or an address, with a port or not.
+func isHost(text []byte) bool {
+	if colon := bytes.LastIndexByte(text, ':'); colon >= 0 {
+		if _, ok := digits(text[colon+1:]); ok {
+			text = text[:colon]
+		}
+	}
+	if _, ok := parsePeer(text); ok {
+		return true
+	}
+	return !bytes.ContainsAny(text, ":|[]/<>")
+}
+
+// digits reads a whole number of up to 18 digits.
+func digits(text []byte) (n int64, ok bool) {
+	for _, c := range text {
+		if c < '0' || c > '9' {
+			return 0, false
+		}
+		n = n*10 + int64(c-'0')
+	}
+	return n, 0 < len(text) && len(text) <= 18
+}
