@@ -58,6 +58,7 @@ type Options struct {
 // Open restores the file's bans to inner, which it owns if it succeeds. It
 // fails, leaving the file alone, if that holds anything it cannot read.
 func Open(inner *memory.Store, opts Options) (*Store, error) {
+	inner.StartSaving()
 	s := &Store{Store: inner, path: opts.Path, logger: opts.Logger, bestEffort: opts.BestEffort, unproven: true}
 	if target, err := filepath.EvalSymlinks(s.path); err == nil {
 		s.path = target

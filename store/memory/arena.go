@@ -6,7 +6,7 @@ import (
 	"github.com/weirlimit/weir/internal/algorithm"
 )
 
-// arena holds the sliding logs of more than one hit, in blocks of a few sizes
+// arena holds sliding logs of more than one hit, in blocks of a few sizes
 // within one pointer-free slice. A block is a header cell, then its hits.
 type arena struct {
 	cells []algorithm.Hit
@@ -21,79 +21,93 @@ const cellBytes = int(unsafe.Sizeof(algorithm.Hit{}))
 // blockHits is how many hits a block of each size holds.
 var blockHits = [...]int{4, 10, 24, 64, algorithm.ExactCount + 8, algorithm.MaxHits + 2}
 
-// header says which of a block's cells are in use.
-type header struct {
-	size       uint32 // an index into blockHits
-	start, end uint16
-	nextFreed  uint32
-}
-
-// A header must fit in a cell.
-const _ = uint(unsafe.Sizeof(algorithm.Hit{}) - unsafe.Sizeof(header{}))
-
-func (a *arena) header(block uint32) *header { return (*header)(unsafe.Pointer(&a.cells[block])) }
-
 // sizeFor returns the smallest size that holds count hits.
-func sizeFor(count int) uint32 {
-	size := uint32(0)
+func sizeFor(count int) int {
+	size := 0
 	for blockHits[size] < count {
 		size++
 	}
 	return size
 }
 
-func cellsOf(size uint32) int { return 1 + blockHits[size] }
+func cellsOf(size int) int { return 1 + blockHits[size] }
 
-// hits returns a block's hits, with the rest of the block as spare capacity.
-func (a *arena) hits(block uint32) []algorithm.Hit {
-	h, base := a.header(block), int(block)+1
-	return a.cells[base+int(h.start) : base+int(h.end) : base+blockHits[h.size]]
+// block is a slot's value: where its block is, and which cells are in use.
+// With that in the slot, the header and both ends of a log are fetched at once.
+type block uint64
+
+func newBlock(offset uint32, size, start, end int) block {
+	return block(offset) | block(start)<<32 | block(end)<<44 | block(size)<<56
 }
 
-// keep records that the block's hits are now hits, a slice of what a.hits returned.
-func (a *arena) keep(block uint32, hits []algorithm.Hit) {
-	h := a.header(block)
-	h.start = uint16(blockHits[h.size] - cap(hits))
-	h.end = h.start + uint16(len(hits))
+func (b block) offset() uint32 { return uint32(b) }
+func (b block) start() int     { return int(b >> 32 & 0xfff) }
+func (b block) end() int       { return int(b >> 44 & 0xfff) }
+func (b block) size() int      { return int(b >> 56) }
+
+type header struct {
+	usedLow, usedHigh uint32 // the cost of the hits
+	nextFreed         uint32
 }
 
-func (a *arena) hasRoomFor(size uint32) bool {
+// A header must fit in a cell.
+const _ = uint(unsafe.Sizeof(algorithm.Hit{}) - unsafe.Sizeof(header{}))
+
+func (a *arena) header(offset uint32) *header { return (*header)(unsafe.Pointer(&a.cells[offset])) }
+
+// room returns all the cells that b has for hits.
+func (a *arena) room(b block) []algorithm.Hit {
+	from := int(b.offset()) + 1
+	to := from + blockHits[b.size()]
+	return a.cells[from:to:to]
+}
+
+// hits returns a block's hits, with the rest of the block as spare capacity, and their cost.
+func (a *arena) hits(b block) (hits []algorithm.Hit, used int64) {
+	h := a.header(b.offset())
+	return a.room(b)[b.start():b.end()], int64(h.usedHigh)<<32 | int64(h.usedLow)
+}
+
+// holds reports whether hits are a slice of what a.hits returned for b.
+func (a *arena) holds(b block, hits []algorithm.Hit) bool {
+	room := a.room(b)
+	return cap(hits) <= len(room) && &room[len(room)-cap(hits)] == &hits[0]
+}
+
+// keep makes hits, which fit and may lie in the block already, the hits of b.
+func (a *arena) keep(b block, hits []algorithm.Hit, used int64) block {
+	start := 0
+	if room := a.room(b); a.holds(b, hits) {
+		start = len(room) - cap(hits)
+	} else {
+		copy(room, hits)
+	}
+	*a.header(b.offset()) = header{usedLow: uint32(used), usedHigh: uint32(used >> 32)}
+	return newBlock(b.offset(), b.size(), start, start+len(hits))
+}
+
+func (a *arena) hasRoomFor(size int) bool {
 	return a.freed[size] != 0 || len(a.cells)+cellsOf(size) <= cap(a.cells)
 }
 
-// put copies hits into a new block, for which there must be room.
-func (a *arena) put(size uint32, hits []algorithm.Hit) (block uint32) {
+// take returns an empty block, for which there must be room.
+func (a *arena) take(size int) block {
+	offset := uint32(len(a.cells))
 	if a.freed[size] != 0 {
-		block = a.freed[size] - 1
-		a.freed[size] = a.header(block).nextFreed
+		offset = a.freed[size] - 1
+		a.freed[size] = a.header(offset).nextFreed
 	} else {
-		block = uint32(len(a.cells))
 		a.cells = a.cells[:len(a.cells)+cellsOf(size)]
 	}
 	a.inUse += cellsOf(size)
-	*a.header(block) = header{size: size, end: uint16(len(hits))}
-	copy(a.cells[block+1:], hits)
-	return block
+	return newBlock(offset, size, 0, 0)
 }
 
-// release frees the block of s, if it has one.
+// release leaves s without a log, and frees its block if it had one.
 func (a *arena) release(s *slot) {
-	if !s.has(flagBlock) {
-		return
+	if b := block(s.value); s.has(flagBlock) {
+		a.header(b.offset()).nextFreed, a.freed[b.size()] = a.freed[b.size()], b.offset()+1
+		a.inUse -= cellsOf(b.size())
 	}
-	h := a.header(s.second)
-	h.nextFreed, a.freed[h.size] = a.freed[h.size], s.second+1
-	a.inUse -= cellsOf(h.size)
-	s.stamp &^= flagBlock
-}
-
-// compact moves the blocks of slots into a new slice with room for cells.
-func (a *arena) compact(cells int, slots []slot) {
-	old := *a
-	*a = arena{cells: make([]algorithm.Hit, 0, cells)}
-	for i := range slots {
-		if s := &slots[i]; s.has(flagBlock) {
-			s.second = a.put(old.header(s.second).size, old.hits(s.second))
-		}
-	}
+	s.stamp &^= flagBlock | flagShort
 }

@@ -81,8 +81,6 @@ func (s *Store) LiftIf(picks func(store.Ban) bool) []store.Ban {
 			delete(until, ban.Target())
 		}
 	})
-	s.claiming.Lock()
-	defer s.claiming.Unlock()
 	s.eachShard(func(sh *shard) {
 		for key, ban := range sh.bans {
 			if picks(ban.export()) {
@@ -99,12 +97,11 @@ func (s *Store) LiftIf(picks func(store.Ban) bool) []store.Ban {
 
 // Reset implements [store.Store].
 func (s *Store) Reset(_ context.Context, key store.Key) error {
-	for _, key := range []fingerprint{s.unclaimed(key.Rule(), key.AppendString(nil)), fingerprintOf(key.Fingerprint())} {
-		sh := &s.shards[s.shardIndex(key)]
-		sh.mu.Lock()
-		sh.forget(key)
-		sh.mu.Unlock()
-	}
+	id := s.idOf(&key)
+	sh := &s.shards[s.shardIndex(id)]
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	sh.forget(id)
 	s.banVersion.Add(1)
 	return nil
 }

@@ -14,14 +14,11 @@ func (s *Store) Decide(_ context.Context, q *store.Query) error {
 	var lockRoom [8]int
 	keys, locks := keyRoom[:0], lockRoom[:0]
 	for i := range q.Checks {
-		key := fingerprintOf(q.Checks[i].Key.Fingerprint())
+		key := s.idOf(&q.Checks[i].Key)
 		keys, locks = append(keys, key), append(locks, s.shardIndex(key))
 		s.shards[locks[i]].expect(key)
 	}
 	now := s.now()
-	if now < s.restoredUntil.Load() {
-		s.claimRestored(q, now)
-	}
 	locks = s.lock(locks)
 	for _, i := range locks {
 		now = max(now, s.shards[i].latest)

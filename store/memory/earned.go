@@ -18,17 +18,6 @@ type earnedBan struct {
 
 func (b *earnedBan) inForce(now int64) bool { return now < b.until && !b.shadow }
 
-func (b *earnedBan) rank(now int64) rank {
-	switch {
-	case b.shadow:
-		return neverRefused
-	case now < b.until:
-		return banned
-	default:
-		return refused
-	}
-}
-
 func (b *earnedBan) export() store.Ban {
 	return store.Ban{
 		Rule: b.rule, Key: b.key, Network: b.network, Offence: int(b.offence), Shadow: b.shadow,

@@ -2,13 +2,12 @@
 //
 // It trades a little exactness under extreme pressure for a hard bound on
 // memory: when full it still takes new clients, and gives up expired state
-// first, then clients that were never refused, then refused ones, and earned
-// bans last. Manual bans are never given up.
+// first, then counters of short windows before those of a day or a month, and
+// earned bans last. Manual bans are never given up.
 package memory
 
 import (
 	"fmt"
-	"hash/maphash"
 	"log/slog"
 	"math/bits"
 	"sync"
@@ -42,20 +41,15 @@ type Options struct {
 
 // Store is a [store.Store] in this process's memory.
 type Store struct {
-	shards   []shard         // a power of two of them
-	seeds    [2]maphash.Seed // for the names of restored bans
+	shards   []shard // a power of two of them
 	maxBytes int64
 
 	clock      func() time.Time
 	start      time.Time
 	startMicro int64
 
-	manual manualBans
-	// restoredUntil is when the last ban from Restore is forgotten.
-	restoredUntil atomic.Int64
-	// claiming keeps a restored ban from changing shards while Lift or Restore goes through them.
-	claiming   sync.Mutex
-	snapshots  atomic.Int32 // under way
+	manual     manualBans
+	saving     bool // see saving.go
 	banVersion atomic.Uint64
 
 	logger  *slog.Logger
@@ -80,7 +74,6 @@ func New(opts Options) (*Store, error) {
 	stop := make(chan struct{})
 	s := &Store{
 		shards:   make([]shard, shards),
-		seeds:    [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		maxBytes: opts.MaxBytes,
 		clock:    opts.Clock,
 		start:    time.Now(),
@@ -110,9 +103,7 @@ func (s *Store) Stats() store.Stats {
 	s.eachShard(func(sh *shard) {
 		stats.Counters += sh.table.used
 		stats.Bytes += int64(sh.bytes())
-		stats.Evicted.NeverRefused += sh.evicted[neverRefused]
-		stats.Evicted.Refused += sh.evicted[refused]
-		stats.Evicted.Bans += sh.evicted[banned]
+		sh.addEvicted(&stats.Evicted)
 		for _, ban := range sh.bans {
 			if ban.inForce(now) {
 				stats.Bans++
@@ -144,27 +135,25 @@ func (s *Store) sweepUntil(stop <-chan struct{}) {
 	defer close(s.stopped)
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
-	var reported [ranks]uint64
+	var reported store.Evictions
 	for running := true; running; {
 		select {
 		case <-stop:
 			running = false
 		case <-ticker.C:
 		}
-		var evicted [ranks]uint64
+		var evicted store.Evictions
 		s.eachShard(func(sh *shard) {
 			if running {
 				sh.sweep(sh.observe(s.now()))
 			}
-			for rank, count := range sh.evicted {
-				evicted[rank] += count
-			}
+			sh.addEvicted(&evicted)
 		})
 		if evicted != reported {
 			s.logger.Warn("memory is full, so live state was evicted; consider raising max_memory",
-				"never_refused", evicted[neverRefused]-reported[neverRefused],
-				"refused", evicted[refused]-reported[refused],
-				"bans", evicted[banned]-reported[banned],
+				"never_refused", evicted.NeverRefused-reported.NeverRefused,
+				"refused", evicted.Refused-reported.Refused,
+				"bans", evicted.Bans-reported.Bans,
 				"max_bytes", s.maxBytes)
 			reported = evicted
 		}

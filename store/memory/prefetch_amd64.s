@@ -2,8 +2,15 @@
 
 #include "textflag.h"
 
-// func prefetch(address uintptr)
-TEXT ·prefetch(SB), NOSPLIT, $0-8
-	MOVQ address+0(FP), AX
-	BYTE $0x0F; BYTE $0x0D; BYTE $0x08 // PREFETCHW (AX), which the assembler lacks
+// PREFETCHW (AX), which the assembler lacks.
+#define PREFETCHW_AX BYTE $0x0F; BYTE $0x0D; BYTE $0x08
+
+// func prefetch(a, b, c uintptr)
+TEXT ·prefetch(SB), NOSPLIT, $0-24
+	MOVQ a+0(FP), AX
+	PREFETCHW_AX
+	MOVQ b+8(FP), AX
+	PREFETCHW_AX
+	MOVQ c+16(FP), AX
+	PREFETCHW_AX
 	RET

@@ -2,8 +2,12 @@
 
 #include "textflag.h"
 
-// func prefetch(address uintptr)
-TEXT ·prefetch(SB), NOSPLIT, $0-8
-	MOVD address+0(FP), R0
+// func prefetch(a, b, c uintptr)
+TEXT ·prefetch(SB), NOSPLIT, $0-24
+	MOVD a+0(FP), R0
+	PRFM (R0), PSTL1KEEP
+	MOVD b+8(FP), R0
+	PRFM (R0), PSTL1KEEP
+	MOVD c+16(FP), R0
 	PRFM (R0), PSTL1KEEP
 	RET

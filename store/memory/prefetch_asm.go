@@ -2,6 +2,6 @@
 
 package memory
 
-// prefetch asks the processor to fetch an address for writing, and does not
-// wait. Any value is safe: the address is a hint, and is never read.
-func prefetch(address uintptr)
+// prefetch asks the processor to fetch three addresses for writing, and does not
+// wait. Any value is safe: an address is a hint, and is never read.
+func prefetch(a, b, c uintptr)

@@ -2,4 +2,4 @@
 
 package memory
 
-func prefetch(uintptr) {}
+func prefetch(_, _, _ uintptr) {}

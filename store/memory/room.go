@@ -2,20 +2,9 @@ package memory
 
 import (
 	"maps"
-	"math/rand/v2"
 	"unsafe"
 
 	"github.com/weirlimit/weir/internal/algorithm"
-)
-
-// rank orders live state by how late it is given up.
-type rank int
-
-const (
-	neverRefused rank = iota
-	refused
-	banned
-	ranks
 )
 
 const (
@@ -30,25 +19,39 @@ const (
 )
 
 // need is an amount of each kind of room.
-type need struct{ slots, cells, bans int }
+type need struct {
+	slots, cells, bans int
+	shortCells         int // what short logs take besides, in a table without logs
+}
 
-func (n need) bytes() int { return slotsFor(n.slots)*slotBytes + n.cells*cellBytes + n.bans*banBytes }
+func (n need) plus(more need) need {
+	return need{n.slots + more.slots, n.cells + more.cells, n.bans + more.bans, n.shortCells + more.shortCells}
+}
+
+// wantsLogs reports whether a log beside every slot is worth its room. Blocks
+// count double, as the arena is kept half empty.
+func (n need) wantsLogs() bool { return 2*n.shortCells*cellBytes > slotsFor(n.slots)*shortLogBytes }
+
+func (n need) bytes() int { return n.bytesWith(n.wantsLogs()) }
+
+func (n need) bytesWith(logs bool) int {
+	short := n.shortCells * cellBytes
+	if logs {
+		short = slotsFor(n.slots) * shortLogBytes
+	}
+	return slotsFor(n.slots)*slotBytes + n.cells*cellBytes + short + n.bans*banBytes
+}
 
 // bytes returns what the shard has allocated.
 func (sh *shard) bytes() int {
-	return len(sh.table.slots)*slotBytes + cap(sh.arena.cells)*cellBytes + sh.banPeak*banBytes
-}
-
-// plus returns the live state, and want besides.
-func (sh *shard) plus(want need) need {
-	return need{sh.table.used + want.slots, sh.arena.inUse + want.cells, len(sh.bans) + want.bans}
+	return len(sh.table.slots)*slotBytes + len(sh.table.logs)*shortLogBytes + cap(sh.arena.cells)*cellBytes + sh.banPeak*banBytes
 }
 
 // sweep drops expired state, and shrinks a shard that is mostly empty.
 func (sh *shard) sweep(now int64) {
 	sh.dropExpired(now)
-	if sh.plus(need{}).bytes()*4 < sh.bytes() {
-		sh.reallocate(sh.plus(need{}))
+	if live := sh.measure().total(); live.bytes()*4 < sh.bytes() {
+		sh.reallocate(live)
 	}
 }
 
@@ -56,16 +59,7 @@ func (sh *shard) sweep(now int64) {
 // so it leaves enough spare room to make that rare.
 func (sh *shard) makeRoom(want need, now int64) {
 	sh.dropExpired(now)
-	// Evicting goes for an eighth of the budget, but a dearer rank is touched
-	// only while less than a thirty-second is free.
-	for r := neverRefused; r < ranks; r++ {
-		for sh.plus(want).bytes() > sh.budget-sh.budget/32 {
-			if !sh.evict(r, sh.plus(want).bytes()-(sh.budget-sh.budget/8)) {
-				break
-			}
-		}
-	}
-	sh.reallocate(sh.plus(want))
+	sh.reallocate(sh.evictFor(want))
 }
 
 func (sh *shard) dropExpired(now int64) {
@@ -83,60 +77,25 @@ func (sh *shard) dropCounters(drop func(*slot) bool) {
 	})
 }
 
-func (s *slot) rank() rank {
-	if s.has(flagRefused) {
-		return refused
-	}
-	return neverRefused
-}
-
-// evict drops about the given bytes of one rank, and reports whether that rank
-// had any. It picks keys at random: no pattern of requests can aim it.
-func (sh *shard) evict(r rank, bytes int) bool {
-	var held need
-	for i := range sh.table.slots {
-		if s := &sh.table.slots[i]; !s.free() && s.rank() == r {
-			held.slots++
-			if s.has(flagBlock) {
-				held.cells += cellsOf(sh.arena.header(s.second).size)
-			}
-		}
-	}
-	for _, ban := range sh.bans {
-		if ban.rank(sh.latest) == r {
-			held.bans++
-		}
-	}
-	if held == (need{}) {
-		return false
-	}
-	share, salt := float64(bytes)/float64(held.bytes()), rand.Uint64()|1
-	picked := func(key fingerprint, its rank) bool {
-		if its != r || float64(key.high*salt>>32) >= share*(1<<32) {
-			return false
-		}
-		sh.evicted[r]++
-		return true
-	}
-	sh.dropCounters(func(s *slot) bool { return picked(s.id, s.rank()) })
-	maps.DeleteFunc(sh.bans, func(key fingerprint, ban earnedBan) bool { return picked(key, ban.rank(sh.latest)) })
-	return true
-}
-
 // reallocate sizes the shard for live, which fits the budget, plus what spare
 // room the budget allows. The table's spare of 40% keeps a counter under 64 bytes.
 func (sh *shard) reallocate(live need) {
+	logs := live.wantsLogs()
+	if !logs {
+		live.cells += live.shortCells
+	}
+	live.shortCells = 0
 	spare := need{slots: live.slots * 2 / 5, bans: live.bans / 2}
 	if live.slots > 0 {
 		spare.slots += 4
 	}
 	if live.cells > 0 {
-		// Compacting scans the table, so a large table earns more cells.
+		// Moving the logs scans the table, so a large table earns more cells.
 		spare.cells = live.cells + live.slots/4
 	}
-	if left := sh.budget - live.bytes() - slotBytes; spare.bytes() > left {
-		share := float64(left) / float64(spare.bytes())
-		spare = need{int(float64(spare.slots) * share), int(float64(spare.cells) * share), int(float64(spare.bans) * share)}
+	if left := sh.budget - live.bytesWith(logs) - slotBytes - shortLogBytes; spare.bytesWith(logs) > left {
+		share := float64(left) / float64(spare.bytesWith(logs))
+		spare = need{slots: int(float64(spare.slots) * share), cells: int(float64(spare.cells) * share), bans: int(float64(spare.bans) * share)}
 	}
 
 	slots := wholePages(slotsFor(live.slots+spare.slots), slotsFor(live.slots), slotBytes)
@@ -144,16 +103,45 @@ func (sh *shard) reallocate(live need) {
 	// What is no larger than planned and has half the planned spare can stay.
 	if have := len(sh.table.slots); have > slots || have < (slots+slotsFor(live.slots))/2 {
 		sh.table.resize(slots)
-		sh.slotsAt.Store(uintptr(unsafe.Pointer(unsafe.SliceData(sh.table.slots))))
-		sh.slotCount.Store(uintptr(slots))
 	}
-	if have := cap(sh.arena.cells); have > cells || have-(len(sh.arena.cells)-sh.arena.inUse) < (cells+live.cells)/2 {
-		sh.arena.compact(cells, sh.table.slots)
+	have, freed := cap(sh.arena.cells), len(sh.arena.cells)-sh.arena.inUse
+	if logs != (sh.table.logs != nil) || have > cells || have-freed < (cells+live.cells)/2 {
+		sh.moveLogs(cells, logs)
 	}
+	sh.slotsAt.Store(uintptr(unsafe.Pointer(unsafe.SliceData(sh.table.slots))))
+	sh.logsAt.Store(uintptr(unsafe.Pointer(unsafe.SliceData(sh.table.logs))))
+	sh.slotCount.Store(uintptr(len(sh.table.slots)))
 	if peak := live.bans + spare.bans; peak < sh.banPeak {
 		sh.bans = maps.Collect(maps.All(sh.bans))
 	}
 	sh.banPeak = live.bans + spare.bans
+}
+
+// moveLogs gives the shard a new arena with room for cells, and a table with
+// or without logs of its own.
+func (sh *shard) moveLogs(cells int, logs bool) {
+	oldArena, oldLogs := sh.arena, sh.table.logs
+	sh.arena = arena{cells: make([]algorithm.Hit, 0, cells)}
+	if !logs {
+		sh.table.logs = nil
+	} else if oldLogs == nil {
+		sh.table.logs = make([]shortLog, len(sh.table.slots))
+		clear(sh.table.logs) // as in resize
+	}
+	var room [shortHits + 1]algorithm.Hit
+	for i := range sh.table.slots {
+		switch s := &sh.table.slots[i]; {
+		case s.has(flagBlock):
+			if hits, used := oldArena.hits(block(s.value)); logs && s.has(flagShort) {
+				s.value, s.stamp = sh.table.logs[i].pack(hits), s.stamp&^flagBlock
+			} else {
+				s.value = uint64(sh.arena.keep(sh.arena.take(block(s.value).size()), hits, used))
+			}
+		case s.has(flagShort) && !logs:
+			hits, used := oldLogs[i].unpack(s, &room)
+			s.value, s.stamp = uint64(sh.arena.keep(sh.arena.take(sizeFor(len(hits))), hits, used)), s.stamp|flagBlock
+		}
+	}
 }
 
 // wholePages rounds a large count of elements down to what fills whole pages,

@@ -5,9 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
-	"net/netip"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -188,59 +186,5 @@ func TestTableAgreesWithAMap(t *testing.T) {
 				t.Fatalf("%v: found %t among %d, want %t among %d", id, found, tab.used, model[id], len(model))
 			}
 		}
-	}
-}
-
-func TestBansSurviveASnapshot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		bans := []time.Duration{2 * time.Hour, 5 * time.Hour}
-		old := newAsker(t, Options{})
-		for client := range 3 {
-			old.ask("r", client, 1, bans...)
-			old.ask("r", client, 1, bans...)
-		}
-		network := netip.MustParsePrefix("192.0.2.0/24")
-		_, _ = old.Ban(t.Context(), network, 3*time.Hour)
-		time.Sleep(time.Hour)
-
-		a := newAsker(t, Options{})
-		a.Restore(slices.Collect(old.Snapshot()))
-		if got := a.ask("r", 0, 1, bans...); got != (store.Result{Verdict: store.Banned, Offence: 1, Wait: time.Hour}) {
-			t.Errorf("a restored ban gives %+v", got)
-		}
-		if got := a.ManualBan(network.Addr()); got != 2*time.Hour || len(slices.Collect(a.Snapshot())) != 4 {
-			t.Errorf("the manual ban has %s left, among %d bans", got, len(slices.Collect(a.Snapshot())))
-		}
-		a.ask("r", 1, 1) // builds the key without claiming its ban
-		_ = a.Reset(t.Context(), a.query.Checks[0].Key)
-		if got := a.ask("r", 1, 1, bans...); got.Verdict != store.Admitted {
-			t.Errorf("a reset key gives %+v", got)
-		}
-		time.Sleep(90 * time.Minute)
-		if a.ask("r", 2, 1, bans...); a.ask("r", 2, 1, bans...).Wait != 5*time.Hour {
-			t.Error("the record of the first offence was lost")
-		}
-	})
-}
-
-func TestSnapshotMissesNoBanThatIsClaimedMeanwhile(t *testing.T) {
-	old, a := newAsker(t, Options{}), newAsker(t, Options{})
-	const clients = 200
-	askAll := func(of *asker) {
-		for client := range clients {
-			of.ask("r", client, 1, time.Hour)
-		}
-	}
-	askAll(old)
-	askAll(old)
-	a.Restore(slices.Collect(old.Snapshot()))
-	seen := map[string]bool{}
-	for ban := range a.Snapshot() {
-		if seen[ban.Key] = true; len(seen) == clients/2 {
-			askAll(a)
-		}
-	}
-	if askAll(a); len(seen) != clients || a.Stats().Bans != clients {
-		t.Errorf("the snapshot had %d bans, and the store has %d", len(seen), a.Stats().Bans)
 	}
 }

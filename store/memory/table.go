@@ -1,53 +1,12 @@
 package memory
 
-import (
-	"unsafe"
-
-	"github.com/weirlimit/weir/store"
-)
-
-// fingerprint identifies a key or a counter. Its high half, never zero, picks
-// the shard and the home slot, so all of a key's counters lie in one run.
-type fingerprint struct{ high, low uint64 }
-
-func fingerprintOf(key store.Fingerprint) fingerprint { return fingerprint{key.High | 1, key.Low} }
-
-func (s *Store) shardIndex(key fingerprint) int { return int(key.high>>56) & (len(s.shards) - 1) }
-
-// counter returns the identity of one of the key's counters.
-func (key fingerprint) counter(limit *store.Limit, preflight bool) fingerprint {
-	tag := uint64(limit.Window)<<3 | uint64(limit.Algorithm)<<1
-	if preflight {
-		tag |= 1
-	}
-	return fingerprint{key.high, key.low ^ tag}
-}
-
-// slot is one counter. It holds no pointer, so the collector skips the table.
-type slot struct {
-	id    fingerprint // zero if the slot is free
-	stamp int64       // the expiry, shifted above the flags
-	// Sliding and fixed: the cost used, and the offset of any block of hits.
-	// Bucket: the slack and the rate.
-	first, second uint32
-}
-
-const (
-	flagRefused = 1 << iota // the client was refused while this counter lived
-	flagBlock               // the hits are in the arena; otherwise the slot is the only hit
-	flagBits    = iota
-
-	slotBytes = int(unsafe.Sizeof(slot{}))
-)
-
-func (s *slot) free() bool          { return s.id.high == 0 }
-func (s *slot) expires() int64      { return s.stamp >> flagBits }
-func (s *slot) has(flag int64) bool { return s.stamp&flag != 0 }
+import "unsafe"
 
 // table is an open-addressed hash table with linear probing. It may have any
 // size, which lets it grow in small steps and stay over half full.
 type table struct {
 	slots []slot
+	logs  []shortLog // one for each slot, or nil while few would use theirs
 	used  int
 }
 
@@ -56,8 +15,9 @@ func slotsFor(count int) int { return (count*4 + 2) / 3 }
 
 func (t *table) hasRoomFor(count int) bool { return slotsFor(t.used+count) <= len(t.slots) }
 
-func homeAmong(slots int, id fingerprint) int {
-	return int(uint64(uint32(id.high>>16)) * uint64(slots) >> 32)
+// logOf returns the log beside one of the table's slots.
+func (t *table) logOf(s *slot) *shortLog {
+	return &t.logs[(uintptr(unsafe.Pointer(s))-uintptr(unsafe.Pointer(unsafe.SliceData(t.slots))))/unsafe.Sizeof(*s)]
 }
 
 func (t *table) home(id fingerprint) int { return homeAmong(len(t.slots), id) }
@@ -101,7 +61,9 @@ func (t *table) remove(gap int) {
 	for i := t.next(gap); !t.slots[i].free(); i = t.next(i) {
 		home := t.home(t.slots[i].id)
 		if reachable := gap < home && home <= i || i < gap && (gap < home || home <= i); !reachable {
-			t.slots[gap] = t.slots[i]
+			if t.slots[gap] = t.slots[i]; t.logs != nil {
+				t.logs[gap] = t.logs[i]
+			}
 			gap = i
 		}
 	}
@@ -134,11 +96,18 @@ func (t *table) removeKey(key fingerprint, dropped func(*slot)) {
 }
 
 func (t *table) resize(size int) {
-	old := t.slots
+	old := *t
 	*t = table{slots: make([]slot, size)}
-	for i := range old {
-		if !old[i].free() {
-			*t.insert(old[i].id) = old[i]
+	clear(t.slots) // a fresh page that is read before it is written faults twice
+	if old.logs != nil {
+		t.logs = make([]shortLog, size)
+	}
+	for i := range old.slots {
+		if from := &old.slots[i]; !from.free() {
+			to := t.insert(from.id)
+			if *to = *from; t.logs != nil {
+				*t.logOf(to) = old.logs[i]
+			}
 		}
 	}
 }

@@ -1,29 +1,28 @@
 package memory
 
 import (
-	"time"
-
+	"github.com/weirlimit/weir/internal/inmemory"
 	"github.com/weirlimit/weir/store"
 )
 
-// Taken is the answer of [Store.Take].
-type Taken struct {
-	Remaining int64
-	Wait      time.Duration // zero if the cost was charged
-	Now       int64         // as in [store.Query]
+// taker is a Store as the engine sees it.
+type taker struct{ *Store }
+
+func init() {
+	inmemory.TakerOf = func(s store.Store) inmemory.Taker {
+		if s, ok := s.(*Store); ok && !s.saving {
+			return taker{s}
+		}
+		return nil
+	}
 }
 
-// Take is Decide, in half the time, for the commonest query: one Charge check
-// of one limit. If bans is set and the answer has to do with a ban, Take changes
-// nothing and reports false, and the caller must use Decide.
-func (s *Store) Take(key store.Fingerprint, limit *store.Limit, cost int64, bans bool) (taken Taken, ok bool) {
+// Take implements [inmemory.Taker].
+func (s taker) Take(key store.Fingerprint, limit *store.Limit, cost int64, bans bool) (taken inmemory.Taken, ok bool) {
 	id := fingerprintOf(key)
 	sh := &s.shards[s.shardIndex(id)]
 	sh.expect(id)
 	now := s.now()
-	if bans && now < s.restoredUntil.Load() {
-		return taken, false
-	}
 	var c counter
 	sh.mu.Lock()
 	now = sh.observe(now)
