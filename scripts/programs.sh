@@ -9,6 +9,7 @@ cd "$(dirname "$0")/.."
 table='
 # program     needed-by  apt                   dnf                       brew     conda-forge
 redis-server  test       redis-server          redis                     redis    redis-server
+nutcracker    test       nutcracker            -                         -        -
 nginx         test       nginx                 nginx                     nginx    nginx
 php           test       php-cli               php-cli                   php      php
 php-fpm       test       php-fpm               php-fpm                   php      -

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"net/netip"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -19,7 +18,10 @@ const chunkSize = 500
 
 // Ban implements [store.Store].
 func (s *Store) Ban(ctx context.Context, network netip.Prefix, d time.Duration) (store.Ban, error) {
-	now, err := s.announce(ctx, change{Kind: changeBan, Network: network}, network.String(), strconv.FormatInt(d.Microseconds(), 10))
+	now, err := s.announce(ctx, change{Kind: changeBan, Network: network}, newRuling(network, d)...)
+	if err == nil {
+		err = s.sync(ctx)
+	}
 	if err != nil {
 		return store.Ban{}, err
 	}
@@ -183,9 +185,10 @@ func (s *Store) remove(ctx context.Context, entries []indexed) error {
 	})
 }
 
-// Lift implements [store.Store]. During an outage it fails, and lifts nothing.
+// Lift implements [store.Store]. While Redis is out of reach it fails, and lifts nothing.
 func (s *Store) Lift(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
-	lifted, err := s.liftManual(ctx, sel)
+	ch := change{Kind: changeLift, Network: sel.Network, Rule: sel.Rule, Key: sel.Key}
+	lifted, err := s.liftManual(ctx, ch)
 	if err != nil {
 		return nil, err
 	}
@@ -206,33 +209,31 @@ func (s *Store) Lift(ctx context.Context, sel store.Selector) ([]store.Ban, erro
 	if err = cmp.Or(err, removeErr); err != nil {
 		return nil, err
 	}
-	ch := change{Kind: changeLift, Network: sel.Network, Rule: sel.Rule, Key: sel.Key}
 	lifted = append(lifted, s.liftHere(ch)...)
-	_, err = s.announce(ctx, ch)
-	return lifted, err
+	if _, err = s.announce(ctx, ch); err != nil {
+		return nil, err
+	}
+	return lifted, s.sync(ctx)
 }
 
-func (s *Store) liftManual(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
+func (s *Store) liftManual(ctx context.Context, ch change) ([]store.Ban, error) {
 	if err := s.sync(ctx); err != nil {
 		return nil, err
 	}
-	lifted := s.manualBans(sel)
+	lifted := s.manualBans(ch.selector())
 	for chunk := range slices.Chunk(lifted, chunkSize) {
-		var networks []string
+		var rulings []string
 		for _, ban := range chunk {
-			networks = append(networks, ban.Network.String())
+			rulings = append(rulings, newRuling(ban.Network, 0)...)
 		}
-		err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
-			return client.Do(ctx, client.B().Zrem().Key(s.names.manual).Member(networks...).Build()).Error()
-		})
-		if err != nil {
+		if _, err := s.announce(ctx, ch, rulings...); err != nil {
 			return nil, err
 		}
 	}
 	return lifted, nil
 }
 
-// Reset implements [store.Store]. During an outage it fails, and resets nothing.
+// Reset implements [store.Store]. While Redis is out of reach it fails, and resets nothing.
 func (s *Store) Reset(ctx context.Context, key store.Key) error {
 	ch := change{Kind: changeReset, Rule: key.Rule(), Key: key.String()}
 	entry := []indexed{{ban: store.Ban{Rule: ch.Rule, Key: ch.Key}}}
@@ -245,6 +246,8 @@ func (s *Store) Reset(ctx context.Context, key store.Key) error {
 	}
 	s.known.forget(&key)
 	_ = s.fallback.Reset(ctx, key) // it never fails
-	_, err = s.announce(ctx, ch)
-	return err
+	if _, err = s.announce(ctx, ch); err != nil {
+		return err
+	}
+	return s.sync(ctx)
 }

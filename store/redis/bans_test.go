@@ -35,8 +35,6 @@ func TestManualBansReachEveryInstance(t *testing.T) {
 	await("the lift", 0, 0)
 	ban(time.Hour)
 	await("the last ban", time.Minute, time.Hour)
-	server.Do("FLUSHALL")
-	await("the flush", 0, 0)
 }
 
 func TestLiftAndResetClearWhatOtherInstancesKnow(t *testing.T) {

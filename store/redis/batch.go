@@ -18,8 +18,8 @@ const (
 	// usualSenders keeps a batch waiting at Redis while it runs another and this
 	// process prepares a third.
 	usualSenders = 3
-	// mostSenders is reached only while full batches wait, as on a distant Redis.
-	mostSenders = 8
+	// mostSenders is reached only while batches are full or kept waiting, as on a distant Redis.
+	mostSenders = 16
 	// mostTimeouts bounds the wait for a batch that is late although no call failed.
 	mostTimeouts = 3
 )
@@ -28,6 +28,7 @@ const (
 type batch struct {
 	draft *draft
 	next  *batch
+	taken bool // by a sender; under the batcher's lock
 
 	done     chan struct{} // nil if the only caller sends the batch itself
 	watchdog *time.Timer
@@ -73,12 +74,12 @@ type batcher struct {
 // query that failed may have been charged, so it is never sent again.
 func (br *batcher) submit(ctx context.Context, q *store.Query, keys []*known) (b *batch, at int, err error) {
 	br.mu.Lock()
-	if br.senders == 0 && br.mayWaitFor(ctx) {
+	if br.senders == 0 && br.mayWaitFor(ctx) && br.link.takeDirect() {
 		br.senders++
 		br.mu.Unlock()
 		b = newBatch()
 		at = b.draft.add(br.names, q, keys, br.now)
-		br.send(b)
+		br.send(b, true)
 		br.handOver()
 		return b, at, b.err
 	}
@@ -98,11 +99,10 @@ func (br *batcher) submit(ctx context.Context, q *store.Query, keys []*known) (b
 }
 
 // mayWaitFor reports whether a lone caller can make the call itself, which
-// saves two changes of goroutine but cannot be interrupted. The client keeps
-// to a deadline only on a connection that is already open.
+// saves two changes of goroutine but cannot be interrupted.
 func (br *batcher) mayWaitFor(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
-	return br.link.warm() && (!ok || time.Until(deadline) > br.link.timeout)
+	return !ok || time.Until(deadline) > br.link.timeout
 }
 
 // open returns a waiting batch that has room, and sees that it will be sent.
@@ -112,8 +112,7 @@ func (br *batcher) open() *batch {
 	}
 	b := newBatch()
 	b.done, b.opened = make(chan struct{}), time.Now()
-	// The margin lets a call's own timeout come first.
-	b.watchdog = time.AfterFunc(br.link.timeout+br.link.timeout/4, func() { br.overdue(b) })
+	b.watchdog = time.AfterFunc(br.link.timeout/8, func() { br.watch(b) })
 	if br.senders < usualSenders || br.last != nil && br.senders < mostSenders {
 		br.senders++
 		go br.sendWaiting()
@@ -127,18 +126,30 @@ func (br *batcher) open() *batch {
 	return b
 }
 
-// overdue releases the callers of a late batch if Redis is failing. Otherwise
-// this process may only be short of processor time, which must not cost the
-// limits their exactness, so they wait a while longer.
-func (br *batcher) overdue(b *batch) {
-	for timeout := br.link.timeout; !br.link.failing() && time.Since(b.opened) < mostTimeouts*timeout; {
+// watch looks after a batch that is slow. If it is still waiting it gets a
+// sender of its own. If it is late and Redis is failing, its callers are
+// released. Otherwise this process may only be short of processor time, which
+// must not cost the limits their exactness, so they wait a while longer.
+func (br *batcher) watch(b *batch) {
+	br.mu.Lock()
+	if !b.taken && br.senders < mostSenders {
+		br.senders++
+		go br.sendWaiting()
+	}
+	br.mu.Unlock()
+	timeout := br.link.timeout
+	// The margin lets a call's own timeout come first.
+	for pause := timeout + timeout/4 - time.Since(b.opened); ; pause = timeout / 8 {
 		select {
 		case <-b.done:
 			return
-		case <-time.After(timeout / 8):
+		case <-time.After(pause):
+		}
+		if br.link.failing() || time.Since(b.opened) >= mostTimeouts*timeout {
+			b.finish(nil, 0, errLate)
+			return
 		}
 	}
-	b.finish(nil, 0, context.DeadlineExceeded)
 }
 
 // handOver ends a caller's turn as a sender.
@@ -165,7 +176,7 @@ func (br *batcher) sendWaiting() {
 		select {
 		case <-b.done: // its callers have given up
 		default:
-			br.send(b)
+			br.send(b, false)
 			b.watchdog.Stop()
 		}
 	}
@@ -179,6 +190,7 @@ func (br *batcher) take() *batch {
 		br.senders--
 		return nil
 	}
+	b.taken = true
 	br.crowded.Store(len(b.draft.nameEnds) > 1 || br.senders > 1)
 	if br.first, b.next = b.next, nil; br.first == nil {
 		br.last = nil
@@ -186,13 +198,19 @@ func (br *batcher) take() *batch {
 	return b
 }
 
-func (br *batcher) send(b *batch) {
+func (br *batcher) send(b *batch, direct bool) {
 	sent := br.now()
 	var reply []byte
-	err := br.link.call(func(ctx context.Context, client rueidis.Client) (err error) {
+	run := func(ctx context.Context, client rueidis.Client) (err error) {
 		reply, err = br.run(ctx, client, b)
 		return err
-	})
+	}
+	var err error
+	if direct {
+		err = br.link.callDirect(run)
+	} else {
+		err = br.link.call(run)
+	}
 	b.finish(reply, sent, err)
 }
 
@@ -212,16 +230,4 @@ func (br *batcher) run(ctx context.Context, client rueidis.Client, b *batch) ([]
 		}
 		return reply, err
 	}
-}
-
-// probe runs a decision that writes and names several keys, since a Redis
-// that is read-only, full or moving the slot still answers anything less.
-func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
-	limit := store.Limit{Algorithm: store.Fixed, Count: store.MaxCount, Burst: store.MaxCount, Window: store.MinWindow}
-	check := store.Check{Limits: []store.Limit{limit}, Cost: 1, Bans: []time.Duration{store.MinWindow}}
-	check.Key.Start("") // no rule has this name
-	b := newBatch()
-	b.draft.add(br.names, &store.Query{Checks: []store.Check{check}}, []*known{nil}, br.now)
-	_, err := br.run(ctx, client, b)
-	return err
 }

@@ -4,34 +4,97 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"maps"
 	"net"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
 )
 
+// client has two connections to each primary that it uses, and no burst opens
+// more: on a distant Redis that would take longer than a decision may.
+type client struct {
+	// direct serves one caller at a time, who reads the reply without help from
+	// other goroutines.
+	direct rueidis.Client
+	// shared carries any number of calls at once.
+	shared rueidis.Client
+	// rehearsed is set once the server has run every command that the store uses.
+	rehearsed bool
+}
+
+// newClient connects by the URL, or else by the Cluster nodes that old knows of.
+func (l *link) newClient(old *client) (*client, error) {
+	opts := l.options()
+	made, err := newNamedClient(opts)
+	if err != nil && !isReply(err) && old != nil && old.direct.Mode() == rueidis.ClientModeCluster {
+		opts.InitAddress = slices.Collect(maps.Keys(old.direct.Nodes()))
+		made, err = newNamedClient(opts)
+	}
+	if err != nil {
+		return nil, l.diagnose(err)
+	}
+	return &client{direct: made, shared: pipelined{made}}, nil
+}
+
+// newNamedClient does without a name where the command CLIENT is not to be had.
+func newNamedClient(opts rueidis.ClientOption) (rueidis.Client, error) {
+	made, err := rueidis.NewClient(opts)
+	if err != nil && made != nil {
+		made.Close()
+	}
+	if isReply(err) && opts.ClientName != "" && strings.Contains(strings.ToLower(err.Error()), "client") {
+		opts.ClientName = ""
+		return newNamedClient(opts)
+	}
+	return made, err
+}
+
 func (l *link) options() rueidis.ClientOption {
 	opts := l.target.client
 	opts.DialCtxFn = l.dial
 	opts.DisableCache, opts.DisableRetry = true, true
-	// Batching does the work of a pipeline, and a caller that has a connection
-	// to itself reads its reply without help from other goroutines.
 	opts.DisableAutoPipelining, opts.PipelineMultiplex = true, -1
-	opts.ReadBufferEachConn, opts.WriteBufferEachConn, opts.RingScaleEachConn = 32<<10, 32<<10, 6
-	// Spare connections are closed before Redis or a firewall would drop them unseen.
-	opts.BlockingPoolCleanup, opts.BlockingPoolMinSize = 20*time.Second, 1
+	opts.ReadBufferEachConn, opts.WriteBufferEachConn, opts.RingScaleEachConn = 32<<10, 32<<10, 8
 	opts.ClientSetInfo = rueidis.DisableClientSetInfo
-	opts.Dialer.Timeout, opts.ConnWriteTimeout = l.patience(), 2*l.patience()
-	opts.Sentinel.Dialer = net.Dialer{Timeout: l.patience()}
-	// Neither a frozen primary nor a missed announcement causes a redirection.
-	opts.Sentinel.TopologyRefreshInterval, opts.ClusterOption.ShardsRefreshInterval = time.Second, time.Second
+	opts.ConnWriteTimeout = 2 * l.patience()
+	// A connection is pinged only when it has been idle this long, since some hosts bill each command.
+	opts.Dialer = net.Dialer{Timeout: l.patience(), KeepAlive: 15 * time.Second}
+	opts.Sentinel.Dialer = opts.Dialer
+	opts.Sentinel.Dialer.Resolver = sentinelResolver
+	opts.Sentinel.TopologyRefreshInterval = 30 * time.Second // in case an announcement is missed
 	opts.ClusterOption.MaxMovedRedirections = 8
+	if l.credentials != nil {
+		opts.AuthCredentialsFn = l.authenticate
+	}
 	return opts
 }
 
+// pipelined sends every command over the shared connection.
+type pipelined struct{ rueidis.Client }
+
+func (p pipelined) Do(ctx context.Context, command rueidis.Completed) rueidis.RedisResult {
+	return p.Client.Do(hiddenDeadline{ctx}, command.ToPipe())
+}
+
+func (p pipelined) DoMulti(ctx context.Context, commands ...rueidis.Completed) []rueidis.RedisResult {
+	for i := range commands {
+		commands[i] = commands[i].ToPipe()
+	}
+	return p.Client.DoMulti(hiddenDeadline{ctx}, commands...)
+}
+
+// hiddenDeadline ends with its context, but keeps the client from setting the
+// deadline on the socket, where one late reply would close the connection.
+type hiddenDeadline struct{ context.Context }
+
+func (hiddenDeadline) Deadline() (time.Time, bool) { return time.Time{}, false }
+
 // socketDeadline is a context with a deadline but no timer. That is all the
-// client needs for a call, since it sets the deadline on the socket.
+// direct connection needs, since the client sets the deadline on the socket.
 type socketDeadline struct {
 	context.Context
 	at time.Time
@@ -46,34 +109,10 @@ func (c *socketDeadline) Err() error {
 	return nil
 }
 
-// dial opens a connection that ends with the store, so that Close never waits
-// for a Redis that does not answer.
-func (l *link) dial(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		deadline = time.Now().Add(l.patience())
-	}
-	ctx, cancel := context.WithDeadline(l.life, deadline)
-	defer cancel()
-	dial := dialer.DialContext
-	if config != nil {
-		dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext
-	}
-	conn, err := dial(ctx, l.target.network, addr)
-	if err != nil {
-		return nil, err
-	}
-	return mortalConn{conn, context.AfterFunc(l.life, func() { _ = conn.Close() })}, nil
-}
-
-type mortalConn struct {
-	net.Conn
-	release func() bool
-}
-
-func (c mortalConn) Close() error {
-	c.release()
-	return c.Conn.Close()
+// isReply reports whether err came from Redis, which is therefore within reach.
+func isReply(err error) bool {
+	_, ok := errors.AsType[*rueidis.RedisError](err)
+	return ok
 }
 
 // passing matches the errors of a Redis that is rightly addressed but unwell.
@@ -87,5 +126,13 @@ func rejects(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	alert, ok := errors.AsType[*net.OpError](err)
-	return untrusted || notTLS || ok && alert.Op == "remote error"
+	return untrusted || notTLS || ok && alert.Op == "remote error" || errors.Is(err, errHangsUp)
+}
+
+// absentIfForeign drops the error that a key of another type causes.
+func absentIfForeign(err error) error {
+	if reply, ok := rueidis.IsRedisErr(err); ok && strings.HasPrefix(reply.Error(), "WRONGTYPE") {
+		return nil
+	}
+	return err
 }

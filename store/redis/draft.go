@@ -16,7 +16,6 @@ type draft struct {
 	names         []byte   // the keys' names, end to end
 	nameEnds      []int
 	keys          []uint64 // a hash of each name
-	repeats       bool     // some key may be named twice
 	hasBans       bool
 	answersEnd    int // the size of the reply without its details
 }
@@ -43,9 +42,7 @@ func (d *draft) add(n *names, q *store.Query, keys []*known, now func() int64) (
 		d.checks = appendCheck(d.checks, check, watched, i == len(q.Checks)-1)
 		d.names = n.appendKey(d.names, &check.Key)
 		d.nameEnds = append(d.nameEnds, len(d.names))
-		if key := check.Key.Fingerprint().High; !d.repeats {
-			d.repeats, d.keys = slices.Contains(d.keys, key), append(d.keys, key)
-		}
+		d.keys = append(d.keys, check.Key.Fingerprint().High)
 		d.hasBans = d.hasBans || len(check.Bans) > 0
 		if len(q.Checks) == 1 && !watched && isPlain(check) {
 			d.addPlain(check)
@@ -69,7 +66,8 @@ func (d *draft) finish(n *names, clock func() time.Time) (keys, args []string) {
 	defer drafts.Put(d)
 	d.plain = d.run.appendTo(d.plain)
 	le.PutUint32(d.plain, uint32(len(d.nameEnds)))
-	d.plain[4] = flag(!d.repeats)
+	slices.Sort(d.keys)
+	d.plain[4] = flag(len(slices.Compact(d.keys)) == len(d.nameEnds))
 	d.names = append(append(d.names, d.plain...), d.checks...)
 	text, start := string(d.names), 0 // all the strings share one allocation
 	keys = make([]string, 0, len(d.nameEnds)+5)

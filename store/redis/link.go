@@ -2,8 +2,10 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,31 +21,39 @@ const (
 	// leastPatience is how long a connection, or a probe of a Redis that was
 	// well, may take. No request waits for either.
 	leastPatience = time.Second
-	// warmFor is how long after a reply its connection is taken to be open.
-	warmFor = 100 * time.Millisecond
 )
+
+var errLate = errors.New("no reply within the timeout")
+
+// exchange is some commands and the reading of their replies.
+type exchange func(context.Context, rueidis.Client) error
 
 // link is the connection to Redis, and the judgement of whether Redis is usable.
 type link struct {
 	target  target
 	timeout time.Duration
 	logger  *slog.Logger
-	probe   func(context.Context, rueidis.Client) error
+	// probe is a test write. rehearse runs every command that the store uses.
+	probe, rehearse exchange
 	// life ends when the store is closed.
 	life context.Context
 
-	client  atomic.Pointer[rueidis.Client] // nil until Redis has been usable
-	closing sync.WaitGroup                 // clients that were replaced
+	credentials     func(context.Context) (Credentials, error) // nil if the URL has them
+	lastCredentials atomic.Pointer[Credentials]
+	renewInterval   time.Duration
 
-	down     atomic.Bool
-	strikes  atomic.Int64 // calls that failed one after another
-	answered atomic.Int64 // when the last successful call began, since start
-	start    time.Time
-	doubt    chan struct{} // asks for a check
+	client  atomic.Pointer[client] // nil until Redis has answered
+	closing sync.WaitGroup         // clients that were replaced
 
-	mu         sync.Mutex // orders changes of down and their logs
-	rejected   bool       // this outage's log has said that Redis rejects the settings
-	complained time.Time
+	directTaken sync.Mutex
+	directOpen  atomic.Bool // its last use went well, and no connection has ended since
+
+	down    atomic.Bool  // decisions do without Redis
+	silent  atomic.Bool  // so does all else, since it does not even answer
+	strikes atomic.Int64 // calls that failed one after another
+	doubt   chan struct{}
+
+	outageLog
 }
 
 func (l *link) patience() time.Duration { return max(l.timeout, leastPatience) }
@@ -51,64 +61,96 @@ func (l *link) patience() time.Duration { return max(l.timeout, leastPatience) }
 // failing reports whether the last call failed.
 func (l *link) failing() bool { return l.strikes.Load() > 0 || l.down.Load() }
 
-func (l *link) warm() bool {
-	return !l.failing() && time.Since(l.start)-time.Duration(l.answered.Load()) < warmFor
+// takeDirect reserves the direct connection for callDirect, if it is open and free.
+func (l *link) takeDirect() bool {
+	return l.directOpen.Load() && !l.failing() && l.directTaken.TryLock()
 }
 
-// call runs a decision's call within the timeout, and draws conclusions from it.
-func (l *link) call(do func(context.Context, rueidis.Client) error) error {
+// callDirect is call on the direct connection, which it then gives back.
+func (l *link) callDirect(do exchange) error {
+	defer l.directTaken.Unlock()
+	client, strikes := l.client.Load(), l.strikes.Load()
+	return l.conclude(client, strikes, do(&socketDeadline{context.Background(), time.Now().Add(l.timeout)}, client.direct))
+}
+
+// call runs a decision's call within the timeout.
+func (l *link) call(do exchange) error {
 	if l.down.Load() {
-		return store.ErrUnavailable
+		return notSentError{store.ErrUnavailable}
 	}
-	began, strikes := time.Now(), l.strikes.Load()
-	client := l.client.Load()
-	err := do(&socketDeadline{context.Background(), began.Add(l.timeout)}, *client)
-	switch {
-	case err == nil:
-		l.answered.Store(int64(began.Sub(l.start)))
+	ctx, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	defer time.AfterFunc(l.timeout, func() {
+		// If this process is short of processor time the reply may be here, unread.
+		time.Sleep(l.timeout / 16)
+		runtime.Gosched()
+		giveUp()
+	}).Stop()
+	client, strikes := l.client.Load(), l.strikes.Load()
+	err := do(ctx, client.shared)
+	if errors.Is(err, context.Canceled) {
+		err = errLate
+	}
+	return l.conclude(client, strikes, err)
+}
+
+// conclude draws conclusions from a call that began after so many strikes.
+func (l *link) conclude(used *client, strikes int64, err error) error {
+	if err == nil {
 		l.strikes.Store(0)
-	case client != l.client.Load(): // its successor has passed a probe
+		return nil
+	}
+	l.noteFailure(err)
+	switch {
+	case used != l.client.Load(): // its successor has been probed
 	// Calls that one stall held up together are one strike.
 	case l.strikes.CompareAndSwap(strikes, strikes+1) && strikes+1 >= strikeLimit:
 		l.leave(err)
 	default:
 		l.suspect()
-		l.complain(err)
 	}
 	return err
 }
 
-// command runs one step of any other work, which may wait longer than a decision.
-func (l *link) command(ctx context.Context, do func(context.Context, rueidis.Client) error) error {
-	if l.down.Load() {
-		return store.ErrUnavailable
+// command runs one step of any other work, which may wait longer than a
+// decision, and is tried on a Redis that is too full or slow for decisions.
+func (l *link) command(ctx context.Context, do exchange) error {
+	client := l.client.Load()
+	if client == nil || l.silent.Load() {
+		return notSentError{store.ErrUnavailable}
 	}
-	limited, cancel := context.WithTimeout(ctx, l.patience())
-	defer cancel()
-	err := do(limited, *l.client.Load())
+	err := within(ctx, l.patience(), do, client.shared)
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	default:
+	case !l.down.Load():
+		l.noteFailure(err)
 		l.suspect()
-		l.complain(err)
-		return fmt.Errorf("%w: %w", store.ErrUnavailable, l.target.scrub(err))
 	}
+	return fmt.Errorf("%w: %w", store.ErrUnavailable, l.target.scrub(err))
 }
 
-// complain logs, once a minute, a refusal that a probe might not meet, such as
-// of a command that only bans need.
-func (l *link) complain(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if rejects(err) && time.Since(l.complained) > time.Minute {
-		l.complained = time.Now()
-		l.logger.Error("Redis rejected a command", "redis", l.target, "error", l.target.scrub(err))
+// keepDirect runs a read on the direct connection, which opens that connection
+// or keeps it open. It reports false if the connection is busy or the read fails.
+func (l *link) keepDirect(read exchange) bool {
+	if l.down.Load() || !l.directTaken.TryLock() {
+		return false
 	}
+	defer l.directTaken.Unlock()
+	err := within(l.life, 2*l.patience(), read, l.client.Load().direct)
+	l.directOpen.Store(err == nil)
+	return err == nil
 }
 
+func within(ctx context.Context, limit time.Duration, do exchange, client rueidis.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return do(ctx, client)
+}
+
+// suspect asks for a probe.
 func (l *link) suspect() {
 	select {
 	case l.doubt <- struct{}{}:
@@ -116,87 +158,56 @@ func (l *link) suspect() {
 	}
 }
 
-// check probes Redis, and leaves or rejoins it accordingly.
-func (l *link) check() {
-	wasDown, limit := l.down.Load(), l.patience()
-	if wasDown {
-		limit = l.timeout // a Redis too slow for decisions is not back
-	}
-	if err := l.connect(limit); err != nil {
-		l.leave(err)
-	} else if wasDown {
-		l.rejoin()
-	}
-}
-
-// connect probes with the present client, which may know of nodes that the URL
-// does not name, and then with a new one, which finds where a name now leads.
-func (l *link) connect(limit time.Duration) error {
+// connect probes with the present client, and then with a new one, which finds
+// where a name now leads. It keeps a client that Redis answers, if only with errors.
+func (l *link) connect() error {
 	old := l.client.Load()
-	if old != nil && l.probeWithin(limit, *old) == nil {
-		return nil
-	}
-	client, err := rueidis.NewClient(l.options())
-	if err == nil {
-		err = l.probeWithin(limit, client)
-	}
-	if err != nil {
-		if client != nil {
-			l.closing.Go(client.Close)
+	var oldErr error
+	if old != nil {
+		if oldErr = l.examine(old); oldErr == nil {
+			return nil
 		}
+	}
+	fresh, err := l.newClient(old)
+	if err != nil {
 		return err
 	}
-	l.client.Store(&client)
-	if old != nil {
-		l.closing.Go((*old).Close)
+	spare := fresh
+	if err = l.examine(fresh); err == nil || isReply(err) && !isReply(oldErr) {
+		spare = l.client.Swap(fresh)
+		l.directOpen.Store(false)
 	}
-	return nil
+	if spare != nil {
+		l.closing.Go(spare.direct.Close)
+	}
+	return err
 }
 
-// probeWithin reports whether a probe succeeds within limit, once the
-// connection is open.
-func (l *link) probeWithin(limit time.Duration, client rueidis.Client) error {
-	if limit < l.patience() {
-		if err := l.probeWithin(l.patience(), client); err != nil {
+// examine reports what keeps a client from making decisions.
+func (l *link) examine(c *client) error {
+	opening := 2 * l.patience() // there may be a connection to open and a script to load
+	if !c.rehearsed {
+		if err := within(l.life, opening, l.rehearse, c.shared); err != nil {
 			return err
 		}
+		c.rehearsed = true
+	} else if !l.down.Load() {
+		opening = l.patience()
 	}
-	ctx, cancel := context.WithTimeout(l.life, limit)
-	defer cancel()
-	return l.probe(ctx, client)
+	err := within(l.life, opening, l.probe, c.shared)
+	if err == nil && l.down.Load() {
+		return within(l.life, l.timeout, l.probe, c.shared) // a Redis too slow for decisions is not back
+	}
+	return err
 }
 
-func (l *link) leave(cause error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	left := !l.down.Swap(true)
-	switch {
-	case l.life.Err() != nil:
-	case rejects(cause) && !l.rejected:
-		l.rejected = true
-		l.logger.Error("Redis rejects the settings, so decisions follow on_failure until it accepts them", "redis", l.target, "error", l.target.scrub(cause))
-	case left:
-		l.logger.Warn("Redis is unavailable, so decisions follow on_failure until it is back", "redis", l.target, "error", l.target.scrub(cause))
-	}
-	if left {
-		l.suspect()
-	}
-}
-
-func (l *link) rejoin() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.strikes.Store(0)
-	l.rejected = false
-	l.logger.Info("Redis is back, and limits are shared again", "redis", l.target)
-	l.down.Store(false)
-}
-
-// close is called once life has ended and no check is running.
+// close is called once life has ended and no probe is running.
 func (l *link) close() {
+	l.reportMissed(0)
 	l.down.Store(true)
+	l.silent.Store(true)
 	if client := l.client.Load(); client != nil {
-		(*client).Close()
+		client.direct.Close()
 	}
 	l.closing.Wait()
 }

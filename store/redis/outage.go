@@ -9,6 +9,7 @@ import (
 )
 
 func (s *Store) decideInOutage(q *store.Query, keys []*known) error {
+	s.link.missed.Add(1)
 	if !q.Fallback {
 		return store.ErrUnavailable
 	}

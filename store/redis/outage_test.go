@@ -152,7 +152,7 @@ func TestRedisThatCannotWriteIsAnOutage(t *testing.T) {
 			in.expect(check, alone, store.Admitted, store.Admitted, store.Limited)
 			in.await(alone)
 			equal(t, "Degraded at the start", open(t, Options{URL: server.URL()}).Stats().Degraded, true)
-			time.Sleep(3 * syncInterval) // probes that only read would rejoin meanwhile
+			time.Sleep(3 * retryInterval) // probes that only read would rejoin meanwhile
 			server.Do(commands[1]...)
 			in.await(shared)
 			in.expect(check, shared, store.Admitted, store.Limited)
@@ -196,7 +196,7 @@ func TestBusyProcessIsNoOutage(t *testing.T) {
 	in := open(t, Options{URL: redistest.Start(t).URL(), Timeout: timeout})
 	// As if the senders got no processor time until after the timeout.
 	in.batcher.mu.Lock()
-	in.batcher.senders = usualSenders
+	in.batcher.senders = mostSenders
 	in.batcher.mu.Unlock()
 	time.AfterFunc(timeout*3/2, in.batcher.handOver)
 	in.expect(rule("r", 1, time.Hour), shared, store.Admitted)

@@ -32,12 +32,6 @@ const (
 	MinMaxBytes    = 2 * memory.MinMaxBytes
 )
 
-const (
-	// syncInterval is how soon other instances' manual bans and lifts arrive.
-	syncInterval  = 500 * time.Millisecond
-	sweepInterval = 10 * time.Second
-)
-
 // Options configures a Store. Only URL is required.
 type Options struct {
 	// URL is redis://[user:password@]host[:port][/db], or rediss:// for TLS.
@@ -56,10 +50,15 @@ type Options struct {
 	Logger *slog.Logger
 	// TLS turns TLS on, with these settings in place of the default ones.
 	TLS *tls.Config
+	// Credentials replaces the URL's user and password, for ones that rotate.
+	// It is called, perhaps concurrently, for each new connection and once a
+	// minute for each open one. If it fails, its last answer is used.
+	Credentials func(context.Context) (Credentials, error)
 
 	// In tests, clock replaces this process's clock, and Redis's unless that is kept.
 	clock          func() time.Time
 	keepRedisClock bool
+	renewInterval  time.Duration
 }
 
 // Store is a [store.Store] in Redis.
@@ -72,7 +71,8 @@ type Store struct {
 
 	clock func() time.Time // replaces Redis's, in tests
 	// now returns this process's time in microseconds. It never goes back.
-	now func() int64
+	now   func() int64
+	began int64
 	// skew is how far Redis's clock was ahead of now at the last sync.
 	skew atomic.Int64
 
@@ -115,15 +115,16 @@ func New(opts Options) (*Store, error) {
 		s.link.close()
 		_ = s.fallback.Close() // it never fails
 	})
-	if err = s.link.connect(s.link.patience()); err == nil {
-		err = s.sync(life)
+	err = s.link.connect()
+	if !rejects(err) { // the manual bans hold even if Redis can only be read
+		if err != nil {
+			s.link.leave(err)
+		}
+		err = s.poll(life)
 	}
 	if rejects(err) {
 		s.stop()
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", target, target.scrub(err))
-	}
-	if err != nil {
-		s.link.leave(err)
 	}
 	watching.Go(func() { s.watch(life) })
 	return s, nil
@@ -168,9 +169,13 @@ func assemble(life context.Context, opts Options, target target) (*Store, error)
 	if !opts.keepRedisClock {
 		s.clock = opts.clock
 	}
-	s.link = &link{target: target, timeout: opts.Timeout, logger: opts.Logger, life: life, start: start, doubt: make(chan struct{}, 1)}
+	s.began, s.replica.lastChange, s.replica.stale = s.now(), noChange, true
+	s.link = &link{
+		target: target, timeout: opts.Timeout, logger: opts.Logger, life: life, doubt: make(chan struct{}, 1),
+		credentials: opts.Credentials, renewInterval: cmp.Or(opts.renewInterval, renewInterval),
+	}
 	s.batcher = &batcher{link: s.link, names: &s.names, now: s.now, clock: s.clock}
-	s.link.probe = s.batcher.probe
+	s.link.probe, s.link.rehearse = s.batcher.probe, s.names.rehearse
 
 	var err error
 	s.fallback, err = memory.New(memory.Options{
@@ -180,29 +185,7 @@ func assemble(life context.Context, opts Options, target target) (*Store, error)
 	return s, err
 }
 
-// watch does the store's background work until life ends.
-func (s *Store) watch(life context.Context) {
-	syncs, sweeps := time.NewTicker(syncInterval), time.NewTicker(sweepInterval)
-	defer syncs.Stop()
-	defer sweeps.Stop()
-	for life.Err() == nil {
-		select {
-		case <-life.Done():
-		case <-sweeps.C:
-			s.known.sweep(s.now())
-		case <-s.link.doubt:
-			s.link.check()
-			time.Sleep(syncInterval / 10) // a failure that recurs must not spin
-		case <-syncs.C:
-			if s.link.down.Load() {
-				s.link.check()
-			}
-			_ = s.sync(life) // a failure raises a doubt
-		}
-	}
-}
-
-// Stats implements [store.Store]. Its count of bans may be a second old.
+// Stats implements [store.Store]. Its count of bans may be 6 seconds old.
 func (s *Store) Stats() store.Stats {
 	stats := s.fallback.Stats()
 	stats.Kind, stats.Shared, stats.Degraded = "redis", true, s.link.down.Load()

@@ -112,6 +112,11 @@ func (in instance) await(degraded bool) {
 	testenv.Eventually(in.t, fmt.Sprint("Degraded to be ", degraded), func() bool { return in.Stats().Degraded == degraded })
 }
 
+func (in instance) awaitLog(text string) {
+	in.t.Helper()
+	testenv.Eventually(in.t, "the log to say "+text, func() bool { return strings.Contains(in.log.String(), text) })
+}
+
 func (in instance) list(sel store.Selector, size int) (bans []store.Ban) {
 	in.t.Helper()
 	for cursor, more := "", true; more; more = cursor != "" {

@@ -3,9 +3,7 @@ package redis
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,8 +12,16 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/store"
+)
+
+const (
+	// pollInterval is how soon other instances' manual bans and lifts arrive.
+	pollInterval = time.Second
+	// syncInterval is how soon an eviction, or another instance's earned ban, is noticed.
+	syncInterval = 6 * time.Second
+	// noChange is the ID before a stream's first.
+	noChange = "0-0"
 )
 
 // change is an entry in the stream through which instances learn of what
@@ -27,6 +33,8 @@ type change struct {
 	Network netip.Prefix `json:"network,omitzero"`
 	Rule    string       `json:"rule,omitempty"`
 	Key     string       `json:"key,omitempty"`
+
+	at int64 // when it was made, rounded up, on this process's clock
 }
 
 const (
@@ -41,107 +49,102 @@ func (ch change) selector() store.Selector {
 
 // replica is this instance's copy of what every request needs from Redis.
 type replica struct {
-	manual atomic.Pointer[manualBans] // nil if there are none
+	manual atomic.Pointer[manualBans] // nil until they have been read
 	earned atomic.Int64               // how many earned bans are in force
+	// recount is set when a ban starts here, so that earned follows soon.
+	recount atomic.Bool
+	// slept is set if this process has stood still since the last sync.
+	slept atomic.Bool
 
 	mu         sync.Mutex // held during a sync
-	lastChange string     // the ID of the last change applied; empty before the first sync
+	lastChange string     // the ID of the last change applied
+	lifts      []change   // made since the manual bans were read
 	loaded     int64      // the size of the set of manual bans when it was read
 	stale      bool       // the manual bans must be read again
-}
-
-// manualBans holds when bans end, on Redis's clock.
-type manualBans struct {
-	until map[netip.Prefix]int64
-	index netset.Map[int64]
-}
-
-// ManualBan implements [store.Store].
-func (s *Store) ManualBan(addr netip.Addr) time.Duration {
-	bans := s.replica.manual.Load()
-	if bans == nil {
-		return 0
-	}
-	var left int64
-	for until := range bans.index.Holding(addr) {
-		left = max(left, until-s.redisNow())
-	}
-	return micros(left)
+	lostAt     time.Time  // when Redis was found to lack some; zero if it does not
+	syncedAt   int64      // when the last sync succeeded, on this process's clock
+	syncDue    time.Time
+	polls      int
 }
 
 func (s *Store) redisNow() int64 { return s.now() + s.skew.Load() }
 
-// manualBans returns the selected manual bans in force, ordered by network.
-func (s *Store) manualBans(sel store.Selector) (list []store.Ban) {
-	bans, now := s.replica.manual.Load(), s.redisNow()
-	if bans == nil {
-		return nil
-	}
-	for _, network := range slices.SortedFunc(maps.Keys(bans.until), netip.Prefix.Compare) {
-		if ban := manualBan(network, bans.until[network]); now < bans.until[network] && sel.Selects(ban) {
-			list = append(list, ban)
-		}
-	}
-	return list
-}
-
-func manualBan(network netip.Prefix, until int64) store.Ban {
-	end := time.UnixMicro(until)
-	return store.Ban{Network: network, Until: end, Forget: end}
-}
-
-// announce adds ch to the stream, after placing the manual ban that any
-// further arguments describe. It returns Redis's time.
-func (s *Store) announce(ctx context.Context, ch change, ban ...string) (now int64, err error) {
+// announce adds ch to the stream, after storing the rulings that any further
+// arguments describe. It returns Redis's time.
+func (s *Store) announce(ctx context.Context, ch change, rulings ...string) (now int64, err error) {
 	ch.By = s.id
 	text, err := json.Marshal(ch)
 	if err != nil {
 		return 0, err
 	}
-	args := append([]string{string(text), ""}, ban...)
+	args := append([]string{string(text), ""}, rulings...)
 	if s.clock != nil {
 		args[1] = strconv.FormatInt(s.now(), 10)
 	}
 	err = s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
-		now, err = changeScript.Exec(ctx, client, []string{s.names.manual, s.names.changes}, args).AsInt64()
+		now, err = changeScript.Exec(ctx, client, []string{s.names.manual, s.names.rulings, s.names.changes}, args).AsInt64()
 		return err
 	})
-	if err != nil {
-		return 0, err
-	}
-	return now, s.sync(ctx)
+	return now, err
 }
 
-// sync brings the replica up to date. While nothing changes it is one round
-// trip, and runs no script.
+// poll syncs if that is due or something has changed. Otherwise it costs one
+// command, on each of the two connections in turn, which keeps them open.
+func (s *Store) poll(ctx context.Context) error {
+	r := &s.replica
+	r.mu.Lock()
+	due, lastChange := r.stale || r.recount.Swap(false) || r.slept.Load() || time.Now().After(r.syncDue), r.lastChange
+	r.polls++
+	direct := r.polls%2 == 0 || !s.link.directOpen.Load()
+	r.mu.Unlock()
+
+	newest := noChange
+	readNewest := func(ctx context.Context, client rueidis.Client) error {
+		entries, err := client.Do(ctx, client.B().Xrevrange().Key(s.names.changes).End("+").Start("-").Count(1).Build()).AsXRange()
+		if len(entries) > 0 {
+			newest = entries[0].ID
+		}
+		return absentIfForeign(err)
+	}
+	read := direct && s.link.keepDirect(readNewest) || !due && s.link.command(ctx, readNewest) == nil
+	if read && !due && newest == lastChange {
+		return nil
+	}
+	return s.sync(ctx)
+}
+
+// sync brings the replica up to date.
 func (s *Store) sync(ctx context.Context) error {
 	r := &s.replica
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	err := s.link.command(ctx, s.poll)
+	agree, err := true, s.link.command(ctx, s.readChanges)
 	if err == nil && r.stale {
-		err = s.loadManualBans(ctx)
+		agree, err = s.loadManualBans(ctx)
 	}
-	r.stale = err != nil
+	if r.stale = err != nil || !agree; err == nil {
+		r.syncedAt, r.syncDue = s.now(), time.Now().Add(syncInterval)
+		r.slept.Store(false)
+	}
 	return err
 }
 
-func (s *Store) poll(ctx context.Context, client rueidis.Client) error {
+func (s *Store) readChanges(ctx context.Context, client rueidis.Client) error {
 	r, b := &s.replica, client.B()
-	changes := b.Xrange().Key(s.names.changes).Start("(" + r.lastChange).End("+").Build()
-	if r.lastChange == "" {
-		changes = b.Xrevrange().Key(s.names.changes).End("+").Start("-").Count(1).Build()
-	}
 	sent := s.now()
-	replies := client.DoMulti(ctx, b.Time().Build(), changes, b.Zcard().Key(s.names.manual).Build(),
-		b.Zlexcount().Key(s.names.bans).Min("["+indexTime(s.redisNow()+1)).Max("+").Build())
+	replies := client.DoMulti(ctx, b.Time().Build(), b.Xrange().Key(s.names.changes).Start(r.lastChange).End("+").Build(),
+		b.Zcard().Key(s.names.manual).Build(), b.Zlexcount().Key(s.names.bans).Min("["+indexTime(s.redisNow()+1)).Max("+").Build())
 	for _, reply := range replies {
 		if err := absentIfForeign(reply.Error()); err != nil {
 			return err
 		}
 	}
-	if clock, _ := replies[0].AsIntSlice(); len(clock) == 2 && s.clock == nil {
-		s.skew.Store(clock[0]*1e6 + clock[1] - sent)
+	var ahead int64
+	if clock, _ := replies[0].AsIntSlice(); len(clock) == 2 {
+		ahead = clock[0]*1e6 + clock[1] - sent
+	}
+	if s.clock == nil {
+		s.skew.Store(ahead)
 	}
 	// Any error that remains is a foreign value, which reads as empty.
 	entries, _ := replies[1].AsXRange()
@@ -149,28 +152,38 @@ func (s *Store) poll(ctx context.Context, client rueidis.Client) error {
 	earned, _ := replies[3].AsInt64()
 	r.earned.Store(earned)
 	r.stale, r.loaded = r.stale || manual != r.loaded, manual
-	s.follow(entries)
+	if len(entries) > 0 && entries[0].ID == r.lastChange {
+		entries = entries[1:]
+	} else if r.lastChange != noChange { // the stream has been trimmed or lost
+		r.lastChange, r.stale = noChange, true
+	}
+	s.follow(entries, ahead-(s.now()-sent))
 	return nil
 }
 
-// follow applies the changes that other instances made since this one joined.
-func (s *Store) follow(entries []rueidis.XRangeEntry) {
+// follow applies the lifts and resets that other instances made since this one
+// began, given how far at least Redis's clock is ahead.
+func (s *Store) follow(entries []rueidis.XRangeEntry, ahead int64) {
 	r := &s.replica
-	joined := r.lastChange != ""
-	if !joined {
-		r.lastChange = "0-0"
-	}
-	var lifts []change
+	var clearing []change
 	for _, entry := range entries {
 		var ch change
 		err := json.Unmarshal([]byte(entry.FieldValues["change"]), &ch)
 		r.lastChange, r.stale = entry.ID, r.stale || ch.Kind != changeReset
-		if joined && err == nil && ch.By != s.id && (ch.Kind == changeLift || ch.Kind == changeReset) {
-			lifts = append(lifts, ch)
+		millis, _, _ := strings.Cut(entry.ID, "-")
+		made, _ := strconv.ParseInt(millis, 10, 64)
+		if ch.at = (made+1)*1000 - ahead; err != nil || ch.Kind != changeLift && ch.Kind != changeReset {
+			continue
+		}
+		if ch.Kind == changeLift {
+			r.lifts = append(r.lifts, ch)
+		}
+		if ch.By != s.id && (r.syncedAt != 0 || ch.at >= s.began) {
+			clearing = append(clearing, ch)
 		}
 	}
-	if len(lifts) > 0 {
-		s.liftHere(lifts...)
+	if len(clearing) > 0 {
+		s.liftHere(clearing...)
 	}
 }
 
@@ -192,39 +205,4 @@ func (s *Store) onRedisClock(bans []store.Ban) []store.Ban {
 		bans[i].Until, bans[i].Forget = bans[i].Until.Add(skew), bans[i].Forget.Add(skew)
 	}
 	return bans
-}
-
-func (s *Store) loadManualBans(ctx context.Context) error {
-	bans := &manualBans{until: map[netip.Prefix]int64{}}
-	var page rueidis.ScanEntry
-	for more := true; more; more = page.Cursor != 0 {
-		err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) (err error) {
-			page, err = client.Do(ctx, client.B().Zscan().Key(s.names.manual).Cursor(page.Cursor).Count(chunkSize).Build()).AsScanEntry()
-			return absentIfForeign(err)
-		})
-		if err != nil {
-			return err
-		}
-		for pair := range slices.Chunk(page.Elements, 2) {
-			network, err := netip.ParsePrefix(pair[0])
-			until, _ := strconv.ParseFloat(pair[len(pair)-1], 64)
-			if now := s.redisNow(); err == nil && float64(now) < until && until < float64(now+horizon) {
-				bans.until[network] = int64(until)
-				bans.index.Put(network, int64(until))
-			}
-		}
-	}
-	if len(bans.until) == 0 {
-		bans = nil
-	}
-	s.replica.manual.Store(bans)
-	return nil
-}
-
-// absentIfForeign drops the error that a key of another type causes.
-func absentIfForeign(err error) error {
-	if reply, ok := rueidis.IsRedisErr(err); ok && strings.HasPrefix(reply.Error(), "WRONGTYPE") {
-		return nil
-	}
-	return err
 }

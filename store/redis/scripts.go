@@ -16,6 +16,8 @@ var (
 	queriesSource string
 	//go:embed lua/change.lua
 	changeSource string
+	//go:embed lua/rehearse.lua
+	rehearseSource string
 
 	decideScript = rueidis.NewLuaScript(strings.Replace(decideSource, "-- include counters.lua and queries.lua", countersSource+queriesSource, 1))
 	changeScript = rueidis.NewLuaScript(changeSource)

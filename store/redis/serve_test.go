@@ -63,6 +63,9 @@ func startGateways(t *testing.T, count int, redisURL string, timeout time.Durati
 
 func (g gateway) get(client, path string) int {
 	request, _ := http.NewRequest(http.MethodGet, g.url+path, nil)
+	if strings.HasPrefix(path, "/login/") {
+		request.Method = http.MethodPost // equal GETs would be one guess
+	}
 	request.Header.Set("X-Forwarded-For", client)
 	response, err := g.client.Do(request)
 	if err != nil {

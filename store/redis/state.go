@@ -20,12 +20,13 @@ type names struct {
 	bans     string // index of earned bans, by their end
 	offences string // index of all ban records, by when they are forgotten
 	manual   string
+	rulings  string // when networks were last banned or unbanned by hand
 	changes  string
 }
 
 func newNames(prefix string) names {
 	base := prefix + ":{" + prefix + "}:v1:"
-	return names{base, base + "bans", base + "offences", base + "manual", base + "changes"}
+	return names{base, base + "bans", base + "offences", base + "manual", base + "rulings", base + "changes"}
 }
 
 // appendKey appends the name of a client's key. Key.String never holds an '@'.

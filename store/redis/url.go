@@ -19,7 +19,7 @@ import (
 
 var (
 	schemes    = []string{"redis", "rediss", "valkey", "valkeys", "unix"}
-	parameters = []string{"addr", "db", "master_set", "sentinel_username", "sentinel_password", "client_name", "protocol", "ca", "cert", "key", "skip_verify"}
+	parameters = []string{"addr", "db", "master_set", "sentinel_username", "sentinel_password", "client_name", "protocol", "ca", "cert", "key", "server_name", "skip_verify"}
 
 	// No error quotes the URL: in a malformed one, any part may be the password.
 	errURL = errors.New("the Redis URL is malformed; write it like redis://user:password@host:6379/0, with any of / ? # % @ in the password percent-encoded")
@@ -64,6 +64,9 @@ func parseURL(text string) (target, error) {
 	if u.Scheme == "unix" {
 		t.network = "unix"
 	}
+	if t.client.TLSConfig != nil {
+		t.client.TLSConfig.ServerName = query.Get("server_name") // if empty, each node has its own
+	}
 	t.client.ClientName = cmp.Or(t.client.ClientName, "weir")
 	t.client.Sentinel.Username, t.client.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
 	return t, t.validate(query)
@@ -77,8 +80,8 @@ func (t *target) validate(query url.Values) error {
 		}
 	}
 	switch {
-	case t.client.TLSConfig == nil && slices.ContainsFunc([]string{"ca", "cert", "key", "skip_verify"}, query.Has):
-		return errors.New("ca, cert, key and skip_verify need TLS; begin the Redis URL with rediss://")
+	case t.client.TLSConfig == nil && slices.ContainsFunc([]string{"ca", "cert", "key", "server_name", "skip_verify"}, query.Has):
+		return errors.New("ca, cert, key, server_name and skip_verify need TLS; begin the Redis URL with rediss://")
 	case (t.cert == "") != (t.key == ""):
 		return errors.New("the Redis URL needs both cert and key, or neither")
 	case t.client.Sentinel.MasterSet == "" && (query.Has("sentinel_username") || query.Has("sentinel_password")):
@@ -94,8 +97,6 @@ func (t *target) secure(custom *tls.Config) error {
 	config := t.client.TLSConfig
 	if custom != nil {
 		config = custom.Clone()
-	} else if config != nil && (len(t.client.InitAddress) > 1 || t.client.Sentinel.MasterSet != "") {
-		config.ServerName = "" // each server answers to its own name
 	}
 	if t.ca != "" {
 		pem, err := os.ReadFile(t.ca)

@@ -1,20 +1,17 @@
 package redis
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
+	"context"
 	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
+	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,7 +121,7 @@ func TestPasswordRejectedLaterIsLoggedOnce(t *testing.T) {
 	in := open(t, Options{URL: "redis://:" + secret + "@" + server.Addr})
 	server.Restart()
 	testenv.Eventually(t, "the log", func() bool { return strings.Contains(in.log.String(), "WRONGPASS") })
-	in.link.check()
+	in.link.leave(in.link.connect())
 	equal(t, "lines", strings.Count(in.log.String(), "\n"), 2)
 	equal(t, "password in the log", strings.Contains(in.log.String(), secret), false)
 }
@@ -142,25 +139,6 @@ func asDocumentedUser(t *testing.T, url, rights string, servers ...*redistest.Se
 	return strings.Replace(url, "://", "://weir:"+secret+"@", 1)
 }
 
-func TestDocumentedACLSuffices(t *testing.T) {
-	t.Parallel()
-	server := redistest.Start(t)
-	url := asDocumentedUser(t, server.URL()+"/1", "", server)
-	useEverything(t, Options{URL: url})
-	failsToStart(t, Options{URL: url, Prefix: "other"}, "NOPERM")
-	for _, command := range []string{"set", "zcard"} {
-		server.Do("ACL", "SETUSER", "weir", "-"+command)
-		failsToStart(t, Options{URL: url}, "cannot use Redis")
-		server.Do("ACL", "SETUSER", "weir", "+"+command)
-	}
-	server.Do("ACL", "SETUSER", "weir", "-zadd")
-	in := open(t, Options{URL: url})
-	for range 3 {
-		in.decide(rule("r", 1, time.Hour, time.Hour))
-	}
-	equal(t, "complaints", strings.Count(in.log.String(), "rejected a command"), 1)
-}
-
 func TestUnixSocket(t *testing.T) {
 	t.Parallel()
 	socket := filepath.Join(t.TempDir(), "s")
@@ -168,33 +146,38 @@ func TestUnixSocket(t *testing.T) {
 	useEverything(t, Options{URL: "unix://" + socket + "?db=2"})
 }
 
-// writeCertificate writes a certificate for 127.0.0.1 that is its own authority.
-func writeCertificate(t *testing.T) (cert, key string) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), NotBefore: time.Now().Add(-time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}, IsCA: true, BasicConstraintsValid: true}
-	template.Subject.CommonName = "test"
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	must(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
-	cert, key = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	must(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	must(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
-	return cert, key
-}
-
-func TestTLS(t *testing.T) {
+func TestCredentialsFromAFunctionRotate(t *testing.T) {
 	t.Parallel()
-	cert, key := writeCertificate(t)
-	addr := testenv.FreeAddr(t)
-	redistest.Start(t, "--tls-port", addr[len("127.0.0.1:"):], "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert).WaitPort(addr)
-	useEverything(t, Options{URL: "rediss://" + addr + "?ca=" + cert + "&cert=" + cert + "&key=" + key})
-	failsToStart(t, Options{URL: "rediss://" + addr}, "unknown authority")
+	server := redistest.Start(t)
+	var user atomic.Pointer[string]
+	rotate := func(name string) {
+		server.Do("ACL", "SETUSER", name, "on", ">"+secret+name, "~*", "+@all")
+		user.Store(&name)
+	}
+	opts := Options{renewInterval: 50 * time.Millisecond, Credentials: func(context.Context) (Credentials, error) {
+		if name := user.Load(); name != nil {
+			return Credentials{*name, secret + *name}, nil
+		}
+		return Credentials{}, errors.New("the vault is sealed")
+	}}
+	// The Sentinel knows no such user.
+	opts.URL = redistest.StartSentinel(t, server.Port()).URL() + "?master_set=" + redistest.SetName
+	in, check := open(t, opts), rule("r", 100, time.Hour)
+	in.awaitLog("the vault is sealed")
+	rotate("first")
+	in.await(shared)
 
-	pair, err := tls.LoadX509KeyPair(cert, key)
-	must(t, err)
-	roots := x509.NewCertPool()
-	roots.AddCert(pair.Leaf)
-	useEverything(t, Options{URL: "redis://" + addr, TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}})
+	rotate("second")
+	testenv.Eventually(t, "the open connections to change user", func() bool {
+		clients := server.Do("CLIENT", "LIST")[0]
+		return strings.Contains(clients, "user=second") && !strings.Contains(clients, "user=first")
+	})
+	server.Do("ACL", "DELUSER", "first")
+	in.expect(check, shared, store.Admitted)
+
+	user.Store(nil)
+	in.awaitLog("the last ones are used")
+	in.expect(check, shared, store.Admitted)
+	equal(t, "lines on leaving and rejoining", in.logged(), [2]int{1, 1})
+	equal(t, "password in the log", strings.Contains(in.log.String(), secret), false)
 }

@@ -119,14 +119,21 @@ func (s *Server) Await(pattern string, command ...string) {
 	})
 }
 
-var scriptCalls = regexp.MustCompile(`cmdstat_eval(?:sha)?:calls=(\d+)`)
+var commandStat = regexp.MustCompile(`cmdstat_([^:]+):calls=(\d+)`)
 
-// ScriptCalls returns how many scripts the server has been asked to run.
-func (s *Server) ScriptCalls() (calls int) {
+// Calls returns how often the server has run each command, by its name in lower case.
+func (s *Server) Calls() map[string]int {
 	s.t.Helper()
-	for _, match := range scriptCalls.FindAllStringSubmatch(s.Do("INFO", "commandstats")[0], -1) {
-		n, _ := strconv.Atoi(match[1])
-		calls += n
+	calls := map[string]int{}
+	for _, match := range commandStat.FindAllStringSubmatch(s.Do("INFO", "commandstats")[0], -1) {
+		calls[match[1]], _ = strconv.Atoi(match[2])
 	}
 	return calls
+}
+
+// ScriptCalls returns how many scripts the server has been asked to run.
+func (s *Server) ScriptCalls() int {
+	s.t.Helper()
+	calls := s.Calls()
+	return calls["eval"] + calls["evalsha"]
 }

@@ -26,21 +26,27 @@ func StartSentinels(t testing.TB) *Sentinels {
 	set.Replica = Start(t, "--replicaof", "127.0.0.1", set.Primary.Port(), "--repl-diskless-sync-delay", "0")
 	set.Replica.Await("master_link_status:up", "INFO", "replication")
 	for range 3 {
-		file := filepath.Join(t.TempDir(), "sentinel.conf")
-		settings := fmt.Sprintf("sentinel monitor %[1]s 127.0.0.1 %[2]s 2\nsentinel down-after-milliseconds %[1]s 1000\nsentinel failover-timeout %[1]s 3000\n", SetName, set.Primary.Port())
-		if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		sentinel := &Server{Addr: testenv.FreeAddr(t), t: t}
-		sentinel.args = []string{file, "--sentinel", "--bind", "127.0.0.1", "--port", sentinel.Port()}
-		sentinel.Restart()
-		set.Sentinels = append(set.Sentinels, sentinel)
+		set.Sentinels = append(set.Sentinels, StartSentinel(t, set.Primary.Port()))
 	}
 	for _, sentinel := range set.Sentinels {
 		sentinel.Await("num-other-sentinels 2", "SENTINEL", "MASTER", SetName)
 		sentinel.Await("master-link-status ok", "SENTINEL", "REPLICAS", SetName)
 	}
 	return set
+}
+
+// StartSentinel returns a Sentinel, with further arguments, that watches the primary on a port.
+func StartSentinel(t testing.TB, primaryPort string, args ...string) *Server {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "sentinel.conf")
+	settings := fmt.Sprintf("sentinel monitor %[1]s 127.0.0.1 %[2]s 2\nsentinel down-after-milliseconds %[1]s 1000\nsentinel failover-timeout %[1]s 3000\n", SetName, primaryPort)
+	if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	sentinel := &Server{Addr: testenv.FreeAddr(t), t: t}
+	sentinel.args = append([]string{file, "--sentinel", "--bind", "127.0.0.1", "--port", sentinel.Port()}, args...)
+	sentinel.Restart()
+	return sentinel
 }
 
 // URL names all the Sentinels.
@@ -51,15 +57,11 @@ func (set *Sentinels) URL() string {
 // StartCluster returns the three primaries of a Cluster that is ready for use.
 func StartCluster(t testing.TB) []*Server {
 	t.Helper()
-	const slots, primaries = 16384, 3
+	const primaries = 3
 	var nodes []*Server
 	for i := range primaries {
 		node := startClusterNode(t)
-		command := []string{"CLUSTER", "ADDSLOTS"}
-		for slot := i * slots / primaries; slot < (i+1)*slots/primaries; slot++ {
-			command = append(command, strconv.Itoa(slot))
-		}
-		node.Do(command...)
+		node.TakeSlots(i, primaries)
 		node.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 		for _, other := range nodes {
 			node.Do("CLUSTER", "MEET", "127.0.0.1", other.Port())
@@ -70,6 +72,17 @@ func StartCluster(t testing.TB) []*Server {
 		node.Await("cluster_state:ok", "CLUSTER", "INFO")
 	}
 	return nodes
+}
+
+// TakeSlots gives a Cluster node one of so many equal parts of the slots, counting from 0.
+func (s *Server) TakeSlots(part, parts int) {
+	s.t.Helper()
+	const slots = 16384
+	command := []string{"CLUSTER", "ADDSLOTS"}
+	for slot := part * slots / parts; slot < (part+1)*slots/parts; slot++ {
+		command = append(command, strconv.Itoa(slot))
+	}
+	s.Do(command...)
 }
 
 // AddClusterReplica returns a replica of primary, once it has the data and

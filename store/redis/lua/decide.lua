@@ -26,10 +26,7 @@ for k = CHUNK + 1, checks do values[k] = call('MGET', KEYS[k])[1] end
 -- that a key is written once. If all keys are distinct, a plain check just writes.
 local changedBy, expiries, numbers, details, undecided = {}, {nil}, {now, nil, nil, nil}, nil, checks
 
--- Redis turns PX into PXAT for every key, which is worth sparing it in a batch.
--- Its times take the slower format: %d is 32 bits wide on some builds.
-local unit, format, since, lastExpiry, millis = 'PX', '%d', now
-if checks > 4 and not ARGV[3] then unit, format, since = 'PXAT', '%.0f', 0 end
+local lastExpiry, millis
 
 -- Most queries are plain: one charge to one sliding or fixed limit, whose key
 -- holds nothing else and has room to spare. This loop is countHits for that
@@ -71,9 +68,9 @@ while at < #plain do
         end
         if distinct == 1 then
           if expires ~= lastExpiry then
-            lastExpiry, millis = expires, string.format(format, (expires - since) / 1000 + 1 + spareMillis)
+            lastExpiry, millis = expires, string.format('%d', (expires - now) / 1000 + 1 + spareMillis)
           end
-          call('SET', key, value, unit, millis)
+          call('SET', key, value, 'PX', millis)
         else
           values[k], expiries[k], changedBy[key] = value, expires, k
         end
@@ -94,9 +91,9 @@ end
 
 for key, k in pairs(changedBy) do
   if expiries[k] ~= lastExpiry then
-    lastExpiry, millis = expiries[k], string.format(format, (expiries[k] - since) / 1000 + 1 + spareMillis)
+    lastExpiry, millis = expiries[k], string.format('%d', (expiries[k] - now) / 1000 + 1 + spareMillis)
   end
-  call('SET', key, values[k], unit, millis)
+  call('SET', key, values[k], 'PX', millis)
 end
 
 local reply, count = '', #numbers

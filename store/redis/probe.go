@@ -1,0 +1,49 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// probe runs a decision that writes and names several keys, since a Redis
+// that is read-only, full or moving the slot still answers anything less.
+func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
+	limit := store.Limit{Algorithm: store.Fixed, Count: store.MaxCount, Burst: store.MaxCount, Window: store.MinWindow}
+	check := store.Check{Limits: []store.Limit{limit}, Cost: 1, Bans: []time.Duration{store.MinWindow}}
+	check.Key.Start("") // no rule has this name
+	b := newBatch()
+	b.draft.add(br.names, &store.Query{Checks: []store.Check{check}}, []*known{nil}, br.now)
+	_, err := br.run(ctx, client, b)
+	return err
+}
+
+// keyCommands is what the store sends outside its scripts, each without its key.
+var keyCommands = []string{
+	"XRANGE 0-0 +", "XREVRANGE + - COUNT 1", "ZCARD", "ZLEXCOUNT [a +", "ZRANGEBYLEX (a + LIMIT 0 1", "ZSCAN 0 COUNT 1", "ZREM a", "MGET", "DEL",
+}
+
+// rehearse runs every command that the store uses, in every form, on a key that
+// serves nothing else. Its error names the first one that the server refuses.
+func (n *names) rehearse(ctx context.Context, client rueidis.Client) error {
+	b, key := client.B(), n.base+"@rehearsal"
+	commands := rueidis.Commands{b.Eval().Script(rehearseSource).Numkeys(1).Key(key).Build(), b.Time().Build()}
+	names := []string{"EVAL", "TIME"}
+	for _, command := range keyCommands {
+		words := strings.Fields(command)
+		commands, names = append(commands, b.Arbitrary(words[0]).Keys(key).Args(words[1:]...).Build()), append(names, words[0])
+	}
+	for i, reply := range client.DoMulti(ctx, commands...) {
+		if err := reply.Error(); isReply(err) {
+			return fmt.Errorf("%s: %w", names[i], err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
