@@ -131,7 +131,7 @@ components:
 
     Decision:
       type: object
-      required: [allowed, status, rule, remaining, retry_after, headers, body]
+      required: [allowed, status, rule, remaining, retry_after, headers, body, degraded]
       properties:
         allowed: {type: boolean}
         status:
@@ -155,6 +155,9 @@ components:
         body:
           type: string
           description: The refusal's body.
+        degraded:
+          type: boolean
+          description: Redis was out of reach, so the rules' on_failure decided.
 
     Problem:
       type: object

@@ -67,7 +67,7 @@ func (s *service) reload(running, next *config.File) error {
 		return err
 	}
 	if s.check != nil && next.Check != nil {
-		if err := s.check.Update(checkSettings(next)); err != nil {
+		if err := s.check.SetCallers(next.Check.Callers); err != nil {
 			return err
 		}
 	}

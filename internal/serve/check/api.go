@@ -1,14 +1,15 @@
 package check
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"io"
 	"net/http"
 	"strings"
 
-	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/engine"
 )
 
 // maxQuestion is the size in bytes of the largest body.
@@ -16,19 +17,20 @@ const maxQuestion = 64 << 10
 
 var errTooLarge = faultf(http.StatusRequestEntityTooLarge, "the question is over 64 KB")
 
-// verdict is the answer of /v1/check.
-type verdict struct {
+// decision is the answer of /v1/check.
+type decision struct {
 	Allowed    bool              `json:"allowed"`
 	Status     int               `json:"status"`
 	Rule       string            `json:"rule"`
-	Remaining  int               `json:"remaining"`
+	Remaining  int64             `json:"remaining"`
 	RetryAfter int64             `json:"retry_after"`
 	Headers    map[string]string `json:"headers"`
 	Body       string            `json:"body"`
+	Degraded   bool              `json:"degraded"`
 }
 
-func (h *Handler) serveCheck(w http.ResponseWriter, r *http.Request) error {
-	q, err := receive(w, r)
+func (h *Handler) serveCheck(x *exchange) error {
+	q, err := x.receive()
 	if err != nil {
 		return err
 	}
@@ -39,28 +41,34 @@ func (h *Handler) serveCheck(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	answer, err := h.limiter.Respond(r.Context(), req)
-	if err != nil {
+	if err := h.decide(x, &req); err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, "application/json", verdictOf(answer))
-	return nil
+	body, err := json.Marshal(x.decision())
+	x.answer(http.StatusOK, "application/json", string(body)+"\n")
+	return err
 }
 
-func verdictOf(answer weir.Answer) verdict {
-	headers := make(map[string]string, len(answer.Header))
-	for name, values := range answer.Header {
+func (x *exchange) decision() decision {
+	v := x.verdict
+	x.reply.BuildForProxy(v)
+	headers := make(map[string]string, len(x.reply.Fields))
+	for _, field := range x.reply.Fields {
 		// JSON keys have letter case, so they take the draft's and not net/http's.
-		headers[strings.Replace(name, "Ratelimit", "RateLimit", 1)] = strings.Join(values, ", ")
+		name := strings.Replace(field.Name, "Ratelimit", "RateLimit", 1)
+		if earlier, repeated := headers[name]; repeated {
+			field.Value = earlier + ", " + field.Value
+		}
+		headers[name] = field.Value
 	}
-	return verdict{
-		Allowed: answer.Allowed, Status: answer.Status, Rule: answer.Rule, Remaining: answer.Remaining,
-		RetryAfter: duration.Seconds(answer.RetryAfter), Headers: headers, Body: answer.Body,
+	return decision{
+		Allowed: v.Admitted(), Status: cmp.Or(x.reply.Status, http.StatusOK), Rule: v.Rule, Remaining: v.Remaining,
+		RetryAfter: duration.Seconds(v.RetryAfter), Headers: headers, Body: x.reply.Body, Degraded: v.Degraded,
 	}
 }
 
-func (h *Handler) serveReport(w http.ResponseWriter, r *http.Request) error {
-	q, err := receive(w, r)
+func (h *Handler) serveReport(x *exchange) error {
+	q, err := x.receive()
 	if err != nil {
 		return err
 	}
@@ -71,33 +79,27 @@ func (h *Handler) serveReport(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// A failure counts even if its reporter does not wait.
-	if err := h.limiter.Report(context.WithoutCancel(r.Context()), req, *q.Status); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil
+	x.answer(http.StatusNoContent, "", "")
+	return h.engine.Report(context.Background(), &req, engine.Ending{Status: *q.Status})
 }
 
 // receive reads an application's question, whatever its Content-Type says.
-func receive(w http.ResponseWriter, r *http.Request) (*question, error) {
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
+func (x *exchange) receive() (*question, error) {
+	switch {
+	case x.method != http.MethodPost:
 		return nil, faultf(http.StatusMethodNotAllowed, "send the question as a POST")
-	}
 	// A page can post to any origin, but its browser always says so.
-	if len(r.Header["Origin"])+len(r.Header["Sec-Fetch-Site"]) > 0 {
+	case len(x.values("Origin"))+len(x.values("Sec-Fetch-Site")) > 0:
 		return nil, faultf(http.StatusForbidden, "web pages may not ask, and the question has an Origin or Sec-Fetch-Site header; put the client's headers in \"headers\"")
-	}
-	if r.ContentLength > maxQuestion {
+	case x.length > maxQuestion:
 		return nil, errTooLarge
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxQuestion))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, errTooLarge
-	}
-	if err != nil {
+	body, err := io.ReadAll(io.LimitReader(x.body, maxQuestion+1))
+	switch {
+	case err != nil:
 		return nil, badQuestion("the question did not arrive whole: %v", err)
+	case len(body) > maxQuestion:
+		return nil, errTooLarge
 	}
 	return parseQuestion(body)
 }

@@ -29,7 +29,7 @@ func TestCheckByKey(t *testing.T) {
 	l, c := startAPI(t)
 	c.post("/v1/check", `{"rule":"sms","key":"alice","cost":3}`).want(200, "Content-Type: application/json").wantBody(
 		`{"allowed":true,"status":200,"rule":"sms","remaining":0,"retry_after":0,` +
-			`"headers":{"RateLimit":"\"sms\";r=0;t=60","RateLimit-Policy":"\"sms\";q=3;w=60"},"body":""}` + "\n")
+			`"headers":{"RateLimit":"\"sms\";r=0;t=60","RateLimit-Policy":"\"sms\";q=3;w=60"},"body":"","degraded":false}` + "\n")
 	l.advance(20500 * time.Millisecond)
 	refusal := c.post("/v1/check", `{"rule":"sms","key":"alice"}`).want(200)
 	refusal.wantText(`{"allowed":false,"status":429,"rule":"sms","remaining":0,"retry_after":40,`)
@@ -106,6 +106,7 @@ func TestBadQuestionsChargeNothing(t *testing.T) {
 	c.post("/v1/report", `{"rule":"login","ip":"::1"}`).want(400).wantText("is missing")
 	c.post("/v1/report", `{"rule":"login","ip":"::1","status":99}`).want(400).wantText("not an HTTP status")
 	c.post("/v1/report", `{"rule":"logon","ip":"::1","status":401}`).want(400).wantText("no rule named")
+	c.post("/v1/report", `{"rule":"sms","key":"a","status":401}`).want(400).wantText("counts no status")
 	c.get("/v1/check").want(405, "Allow: POST")
 	c.get("/v2/check").want(404)
 	l.wantDecided(t)

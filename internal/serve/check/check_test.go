@@ -1,15 +1,12 @@
 package check_test
 
 import (
-	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/weirlimit/weir"
-	"github.com/weirlimit/weir/internal/serve/check"
 )
 
 const oneAMinute = "rules: [{name: all, limit: 1/m}]\n"
@@ -17,7 +14,7 @@ const oneAMinute = "rules: [{name: all, limit: 1/m}]\n"
 var (
 	fromNginx = []string{"Weir-Addr: 192.0.2.1", "Weir-Method: PUT", "Weir-Host: site.example", "Weir-Target: /a?b"}
 	fromProxy = []string{"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Method: PUT", "X-Forwarded-Host: site.example", "X-Forwarded-Uri: /a?b"}
-	endpoints = []string{"/v1/check", "/v1/report", "/v1/nginx", "/v1/nginx/refusal", "/v1/forward-auth", "/v1/lua", "/v1/lua/report"}
+	endpoints = []string{"/v1/check", "/v1/report", "/v1/nginx", "/v1/nginx/refusal", "/v1/forward-auth", "/v1/lua", "/v1/lua/report", "/v1/envoy/a"}
 )
 
 const describedRequest = "192.0.2.1/32 PUT site.example /a"
@@ -25,9 +22,9 @@ const describedRequest = "192.0.2.1/32 PUT site.example /a"
 func TestOnlyCallersMayAsk(t *testing.T) {
 	l := startListener(t, oneAMinute)
 	c := clientOf(t, l.url, "127.0.0.2")
-	must(t, l.handler.Update(check.Settings{Callers: []string{"127.0.0.1"}, TrustedProxies: []string{"loopback"}}))
-	if l.handler.Update(check.Settings{Callers: []string{"loopback", "nobody"}}) == nil {
-		t.Error("Update took a caller that is no address")
+	must(t, l.handler.SetCallers([]string{"127.0.0.1"}))
+	if l.handler.SetCallers([]string{"loopback", "nobody"}) == nil {
+		t.Error("SetCallers took a caller that is no address")
 	}
 	for _, path := range endpoints {
 		r := c.post(path, `{"ip":"192.0.2.1"}`, append(fromNginx, "X-Forwarded-For: 127.0.0.1")...).want(403)
@@ -35,8 +32,9 @@ func TestOnlyCallersMayAsk(t *testing.T) {
 			t.Errorf("%s gave the cause %q", path, cause)
 		}
 	}
+	c.get("/healthz").want(200).wantBody("ok\n")
 	l.wantDecided(t)
-	must(t, l.handler.Update(check.Settings{Callers: []string{"127.0.0.2"}}))
+	must(t, l.handler.SetCallers([]string{"127.0.0.2"}))
 	c.get("/v1/nginx", fromNginx...).want(200)
 }
 
@@ -84,6 +82,7 @@ func TestAnyInstanceUnpacksARefusal(t *testing.T) {
 	clientOf(t, second.url, "127.0.0.1").get("/v1/nginx/refusal", "Weir-Refusal: "+packed).want(406, "Retry-After: 60", "Status: ").wantBody(body)
 	second.wantDecided(t)
 	c.get("/v1/nginx/refusal", "Weir-Refusal: status=200").want(400)
+	c.get("/v1/nginx/refusal", "Weir-Refusal: status=429&Vary=a%0D%0Ab").want(400)
 
 	must(t, first.limiter.SetRules([]weir.Rule{{Name: "all", Limit: weir.Rates("1/m"), Response: weir.Response{Body: body + "new"}}}))
 	packed = c.get("/v1/nginx", fromNginx...).want(403).header.Get("Weir-Refusal")
@@ -104,25 +103,32 @@ func TestForwardAuthWalksForwardedFor(t *testing.T) {
 	l.wantDecided(t, describedRequest, describedRequest, "127.0.0.5/32 PUT site.example /a")
 }
 
-func BenchmarkNginx(b *testing.B) {
-	for name, rate := range map[string]string{"admitted": "1000000000/s", "refused": "1/d"} {
-		b.Run(name, func(b *testing.B) {
-			quiet := slog.New(slog.DiscardHandler)
-			limiter, err := weir.New(weir.Config{Logger: quiet, Rules: []weir.Rule{{Name: "all", Limit: weir.Rates(rate)}}})
-			must(b, err)
-			defer limiter.Close()
-			handler, err := check.New(limiter, quiet, check.Settings{Callers: []string{"loopback"}})
-			must(b, err)
-			req, w := httptest.NewRequest(http.MethodGet, "http://localhost/v1/nginx", nil), httptest.NewRecorder()
-			req.RemoteAddr = "127.0.0.1:1"
-			for _, line := range fromNginx {
-				name, value, _ := strings.Cut(line, ": ")
-				req.Header.Set(name, value)
-			}
-			b.ReportAllocs()
-			for b.Loop() {
-				handler.ServeHTTP(w, req)
-			}
-		})
+func TestForwardAuthNeedsTheMethodAndTheTarget(t *testing.T) {
+	l := startListener(t, "rules: [{name: login, match: POST /login, limit: 1/m}]")
+	c := clientOf(t, l.url, "127.0.0.1")
+	for _, given := range []string{"X-Forwarded-Method: POST", "X-Forwarded-Uri: /login", "X-Forwarded-Uri: "} {
+		c.get("/v1/forward-auth", fromProxy[0], fromProxy[2], given).want(400).wantText("is missing")
 	}
+	l.wantDecided(t)
+	if log := l.log.String(); !strings.Contains(log, "X-Forwarded-Method or X-Forwarded-Uri is missing") {
+		t.Errorf("the log has %q", log)
+	}
+}
+
+// Envoy sends the client's method and Host, and its path after the prefix.
+func TestExtAuthz(t *testing.T) {
+	l := startListener(t, `
+client: {trusted_proxies: 10.0.0.0/8}
+rules:
+  - {name: items, match: "DELETE shop.example/items/{id}", key: [ip, "query:q"], limit: 1/m}
+  - {name: busy, match: /busy, limit: 1/m, response: {status: 503, body: later}}`)
+	c := clientOf(t, l.url, "127.0.0.1")
+	from := []string{"Host: shop.example", "X-Forwarded-For: 192.0.2.9, 192.0.2.1, 10.0.0.1", "X-Forwarded-Uri: /forged", "Origin: https://app.example"}
+	c.do(http.MethodDelete, "/v1/envoy/items/1?q=a", "", from...).want(200, `RateLimit: "items";r=0;t=60`).wantBody("")
+	l.wantDecided(t, "192.0.2.1/32 DELETE shop.example /items/1")
+	c.do(http.MethodDelete, "/v1/envoy/items/1?q=b", "", from...).want(200)
+	c.do(http.MethodDelete, "/v1/envoy/../../items/2?q=a", "", from...).want(429, "Retry-After: 60").wantText(`"rule":"items"`)
+	c.get("/v1/envoy/busy", from...).want(200)
+	c.get("/v1/envoy/busy", from...).want(429, "Retry-After: 60").wantBody("later")
+	c.get("/v1/envoy/busy").want(400).wantText("use_remote_address")
 }

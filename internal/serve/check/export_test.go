@@ -3,6 +3,5 @@ package check
 // The bodies that deploy/openapi.yaml describes.
 type (
 	Question = question
-	Verdict  = verdict
-	Problem  = problem
+	Decision = decision
 )

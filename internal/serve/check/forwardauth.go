@@ -1,43 +1,52 @@
 package check
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
+	"strings"
 
-	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/clientip"
-	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/engine"
+)
+
+const (
+	hopsHeader  = "X-Forwarded-For"
+	envoyPrefix = "/v1/envoy"
 )
 
 // serveForwardAuth answers Caddy and Traefik. They pass on the client's headers
 // and Caddy its query, so only the four headers that they set describe the request.
-func (h *Handler) serveForwardAuth(w http.ResponseWriter, r *http.Request, proxies *netset.Set) error {
-	if err := refuseRebinding(r); err != nil {
-		return err
-	}
-	hops := r.Header["X-Forwarded-For"]
-	req := weir.Request{
-		Addr:   clientip.Walk(netip.Addr{}, "X-Forwarded-For", hops, proxies),
-		Method: lastValue(r.Header, "X-Forwarded-Method"),
-		Host:   lastValue(r.Header, "X-Forwarded-Host"),
-		Target: lastValue(r.Header, "X-Forwarded-Uri"),
-		Header: r.Header,
-	}
-	if req.Method == "" || req.Target == "" {
+func (h *Handler) serveForwardAuth(x *exchange) error {
+	req := engine.Request{Method: x.last("X-Forwarded-Method"), Host: x.last("X-Forwarded-Host")}
+	if req.SetTarget(x.last("X-Forwarded-Uri")); req.Method == "" || req.Target == "" {
 		return badQuestion("X-Forwarded-Method or X-Forwarded-Uri is missing; the proxy must set both, with X-Forwarded-For and X-Forwarded-Host")
 	}
-	answer, err := h.limiter.Respond(r.Context(), req)
-	if err != nil {
-		return err
-	}
-	writeAnswer(w, answer.Status, answer.Header, answer.Body)
-	return nil
+	return h.answerForwarded(x, &req)
 }
 
-// lastValue returns the proxy's own line, even if it added it to the client's.
-func lastValue(header http.Header, canonicalName string) string {
-	if values := header[canonicalName]; len(values) > 0 {
-		return values[len(values)-1]
+// serveEnvoy answers ext_authz, whose question is the client's request behind a prefix.
+func (h *Handler) serveEnvoy(x *exchange) error {
+	if x.last(hopsHeader) == "" {
+		return badQuestion("X-Forwarded-For is missing; give Envoy use_remote_address, and allow that header in ext_authz")
 	}
-	return ""
+	req := engine.Request{Method: x.method, Host: x.host}
+	req.SetTarget(cmp.Or(strings.TrimPrefix(x.target, envoyPrefix), "/"))
+	err := h.answerForwarded(x, &req)
+	// Envoy takes a 5xx for a failure of weir's, after which it may serve the request.
+	if x.reply.Status >= http.StatusInternalServerError {
+		x.reply.Status = http.StatusTooManyRequests
+	}
+	return err
+}
+
+// answerForwarded replies with 200, or with the refusal as the client should see it.
+func (h *Handler) answerForwarded(x *exchange, req *engine.Request) error {
+	req.Header, req.Addr = x.header, clientip.Walk(netip.Addr{}, hopsHeader, x.values(hopsHeader), &h.engine.Policy().Trusted)
+	if err := h.decide(x, req); err != nil {
+		return err
+	}
+	x.reply.BuildForProxy(x.verdict)
+	x.reply.Status = cmp.Or(x.reply.Status, http.StatusOK)
+	return nil
 }

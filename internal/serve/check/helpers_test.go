@@ -16,6 +16,7 @@ import (
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/serve/check"
 	"github.com/weirlimit/weir/internal/testenv"
 	"github.com/weirlimit/weir/store/memory"
@@ -28,6 +29,7 @@ type listener struct {
 	limiter     *weir.Limiter
 	elapsed     atomic.Int64
 	connections atomic.Int64
+	log         testenv.Transcript
 
 	mu     sync.Mutex
 	events []weir.Event
@@ -49,7 +51,7 @@ func startListener(t testing.TB, rules string) *listener {
 	l.limiter, err = weir.New(file.Limiter)
 	must(t, err)
 	t.Cleanup(func() { _ = l.limiter.Close() })
-	l.handler, err = check.New(l.limiter, quiet, check.Settings{Callers: file.Check.Callers, TrustedProxies: file.Limiter.TrustedProxies})
+	l.handler, err = check.New(engine.Of(l.limiter), slog.New(slog.NewTextHandler(&l.log, nil)), file.Check.Callers)
 	must(t, err)
 
 	server := httptest.NewUnstartedServer(l.handler)

@@ -4,38 +4,36 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+
+	"github.com/weirlimit/weir/internal/engine"
 )
 
+// reportHeader asks weir-lua.conf to say how the request ends.
 const reportHeader = "Weir-Report"
 
-func (h *Handler) serveLua(w http.ResponseWriter, r *http.Request) error {
-	req, err := nginxRequest(r)
-	if err != nil {
+// serveLua answers weir-lua.conf: 204 admits, and 200 carries a refusal, so that
+// neither is mistaken for a fault.
+func (h *Handler) serveLua(x *exchange) error {
+	if err := h.decideForNginx(x); err != nil {
 		return err
 	}
-	answer, err := h.limiter.Respond(r.Context(), req)
-	switch {
-	case err != nil:
-		return err
-	case answer.Allowed:
-		w.Header().Set(reportHeader, "1")
-		writeAnswer(w, http.StatusNoContent, answer.Header, "")
-	default:
-		w.Header().Set(statusHeader, strconv.Itoa(answer.Status))
-		writeAnswer(w, http.StatusOK, answer.Header, answer.Body)
+	if !x.verdict.Admitted() {
+		x.add(statusHeader, strconv.Itoa(x.reply.Status))
+		x.reply.Status = http.StatusOK
+		return nil
+	}
+	if x.reply.Status = http.StatusNoContent; x.verdict.AwaitsEnding() {
+		x.add(reportHeader, "1")
 	}
 	return nil
 }
 
-func (h *Handler) serveLuaReport(w http.ResponseWriter, r *http.Request) error {
-	req, err := nginxRequest(r)
-	if err != nil {
+func (h *Handler) serveLuaReport(x *exchange) error {
+	var req engine.Request
+	if err := x.readFromNginx(&req); err != nil {
 		return err
 	}
-	status, _ := strconv.Atoi(lastValue(r.Header, statusHeader))
-	if err := h.limiter.Report(context.WithoutCancel(r.Context()), req, status); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil
+	status, _ := strconv.Atoi(x.last(statusHeader))
+	x.answer(http.StatusNoContent, "", "")
+	return h.engine.Report(context.Background(), &req, engine.Ending{Status: status})
 }

@@ -4,9 +4,10 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"sync"
 
-	"github.com/weirlimit/weir"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/weirlimit/weir/internal/engine"
 )
 
 const nginxPath = "/v1/nginx"
@@ -21,26 +22,49 @@ const (
 	refusalHeader = "Weir-Refusal"
 )
 
+func (x *exchange) readFromNginx(req *engine.Request) (err error) {
+	req.Method, req.Host, req.Header = x.last(methodHeader), x.last(hostHeader), x.header
+	if req.SetTarget(x.last(targetHeader)); req.Method == "" || req.Target == "" {
+		return badQuestion("%s or %s is missing; include the files of deploy/nginx", methodHeader, targetHeader)
+	}
+	req.Addr, err = parseClient(addrHeader, x.last(addrHeader))
+	return err
+}
+
+// decideForNginx sets the reply to what the client should get.
+func (h *Handler) decideForNginx(x *exchange) error {
+	var req engine.Request
+	if err := x.readFromNginx(&req); err != nil {
+		return err
+	}
+	if err := h.decide(x, &req); err != nil {
+		return err
+	}
+	// nginx can send an approved preflight, but no headers that are also gRPC's trailers.
+	if x.verdict.Request.Preflight != "" {
+		x.reply.Build(x.verdict)
+	} else {
+		x.reply.BuildForProxy(x.verdict)
+	}
+	return nil
+}
+
 // serveNginx answers auth_request, which knows only "yes" and 403, and drops
 // its connection after a body. nginx cannot make a status or a line break of a
 // variable either, so a refusal is packed into a header that nginx hands to
 // serveNginxRefusal, whose response it passes to the client.
-func (h *Handler) serveNginx(w http.ResponseWriter, r *http.Request) error {
-	req, err := nginxRequest(r)
-	if err != nil {
+func (h *Handler) serveNginx(x *exchange) error {
+	if err := h.decideForNginx(x); err != nil {
 		return err
 	}
-	answer, err := h.limiter.Respond(r.Context(), req)
-	switch {
-	case err != nil:
-		return err
-	case answer.Allowed:
-		writeAnswer(w, http.StatusOK, answer.Header, "")
-	default:
-		w.Header()[statusHeader] = []string{strconv.Itoa(answer.Status)}
-		w.Header()[refusalHeader] = []string{h.pack(answer)}
-		w.WriteHeader(http.StatusForbidden)
+	if x.verdict.Admitted() {
+		x.reply.Status = http.StatusOK
+		return nil
 	}
+	status, packed := strconv.Itoa(x.reply.Status), x.pack()
+	x.answer(http.StatusForbidden, "", "")
+	x.add(statusHeader, status)
+	x.add(refusalHeader, packed)
 	return nil
 }
 
@@ -49,85 +73,56 @@ func (h *Handler) serveNginx(w http.ResponseWriter, r *http.Request) error {
 const (
 	statusField = "status"
 	bodyField   = "body"
-	ruleField   = "body-of" // names the rule in place of a long body
+	// These two stand for a long body.
+	ruleField    = "body-of"
+	outcomeField = "outcome"
 )
 
 // maxPackedBody keeps a packed refusal well within nginx's proxy_buffer_size.
 const maxPackedBody = 1 << 10
 
-// pack takes over answer.Header.
-func (h *Handler) pack(answer weir.Answer) string {
-	fields := url.Values(answer.Header)
-	fields.Set(statusField, strconv.Itoa(answer.Status))
-	if len(answer.Body) <= maxPackedBody {
-		fields.Set(bodyField, answer.Body)
+func (x *exchange) pack() string {
+	fields := url.Values{statusField: {strconv.Itoa(x.reply.Status)}}
+	for _, field := range x.reply.Fields {
+		fields.Add(field.Name, field.Value)
+	}
+	if len(x.reply.Body) <= maxPackedBody {
+		fields.Set(bodyField, x.reply.Body)
 	} else {
-		fields.Set(ruleField, answer.Rule)
-		h.bodies.remember(answer.Rule, answer.Body)
+		fields.Set(ruleField, x.verdict.Rule)
+		fields.Set(outcomeField, strconv.Itoa(int(x.verdict.Outcome)))
 	}
 	return fields.Encode()
 }
 
 // serveNginxRefusal unpacks a refusal. It decides and charges nothing, and any
 // instance with the same rules can do it.
-func (h *Handler) serveNginxRefusal(w http.ResponseWriter, r *http.Request) error {
-	if err := refuseRebinding(r); err != nil {
-		return err
-	}
-	fields, err := url.ParseQuery(lastValue(r.Header, refusalHeader))
+func (h *Handler) serveNginxRefusal(x *exchange) error {
+	fields, err := url.ParseQuery(x.last(refusalHeader))
 	status, _ := strconv.Atoi(fields.Get(statusField))
-	if err != nil || status < 400 || status > 599 {
+	if err != nil || status < http.StatusNoContent || status > 599 {
 		return badQuestion("%s must be as %s gave it", refusalHeader, nginxPath)
 	}
-	body := fields.Get(bodyField)
-	if fields.Has(ruleField) {
-		body = h.bodies.recall(fields.Get(ruleField), h.limiter)
+	x.answer(status, "", h.packedBody(fields))
+	for name, values := range fields {
+		if name != http.CanonicalHeaderKey(name) {
+			continue
+		}
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+				return badQuestion("%s must be as %s gave it", refusalHeader, nginxPath)
+			}
+			x.add(name, value)
+		}
 	}
-	delete(fields, statusField)
-	delete(fields, bodyField)
-	delete(fields, ruleField)
-	writeAnswer(w, status, http.Header(fields), body)
 	return nil
 }
 
-// longBodies holds refusals' bodies by rule, which spares a flood of refusals
-// the copying of all rules.
-type longBodies struct{ byRule sync.Map }
-
-func (b *longBodies) remember(rule, body string) { b.byRule.Store(rule, body) }
-
-func (b *longBodies) forget() { b.byRule.Clear() }
-
-// recall returns nothing if a reload has just removed the rule.
-func (b *longBodies) recall(name string, limiter *weir.Limiter) string {
-	if body, ok := b.byRule.Load(name); ok {
-		return body.(string)
+// packedBody returns nothing if a reload has just removed the body's rule.
+func (h *Handler) packedBody(fields url.Values) string {
+	outcome, _ := strconv.ParseUint(fields.Get(outcomeField), 10, 8)
+	if rule := h.engine.Policy().Rule(fields.Get(ruleField)); rule != nil && int(outcome) < len(rule.Refusals) {
+		return rule.Refusals[outcome].Body
 	}
-	for _, rule := range limiter.Rules() {
-		if rule.Name == name {
-			return rule.Response.Body
-		}
-	}
-	return ""
-}
-
-func nginxRequest(r *http.Request) (weir.Request, error) {
-	if err := refuseRebinding(r); err != nil {
-		return weir.Request{}, err
-	}
-	addr, err := parseClient(addrHeader, lastValue(r.Header, addrHeader))
-	if err != nil {
-		return weir.Request{}, err
-	}
-	req := weir.Request{
-		Addr:   addr,
-		Method: lastValue(r.Header, methodHeader),
-		Host:   lastValue(r.Header, hostHeader),
-		Target: lastValue(r.Header, targetHeader),
-		Header: r.Header,
-	}
-	if req.Method == "" || req.Target == "" {
-		return weir.Request{}, badQuestion("%s or %s is missing; include the files of deploy/nginx", methodHeader, targetHeader)
-	}
-	return req, nil
+	return fields.Get(bodyField)
 }

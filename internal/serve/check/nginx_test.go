@@ -201,3 +201,12 @@ func TestNginxRunsOnAfterAnUpgrade(t *testing.T) {
 		}).url)
 	}
 }
+
+func TestNginxApprovesARefusedPreflight(t *testing.T) {
+	forEachLayout(t, func(t *testing.T, layout layout) {
+		_, c := startSite(t, "cors_origins: https://app.example\n"+oneAMinute, nginxSite{layout: layout, server: passAll})
+		preflight := []string{"Origin: https://app.example", "Access-Control-Request-Method: PUT"}
+		c.do("OPTIONS", "/", "", preflight...).want(200).wantText("application")
+		c.do("OPTIONS", "/", "", preflight...).want(204, "Access-Control-Allow-Methods: PUT", "Access-Control-Allow-Origin: https://app.example")
+	})
+}

@@ -117,7 +117,7 @@ func TestOpenAPIAndServerRejectTheSameShapes(t *testing.T) {
 			`"headers":{"a":["b"]}`, `"headers":{"a":[1]}`, `"values":{"a":"b"}`, `"values":{"a":1}`,
 		} {
 			for _, status := range []string{"", `,"status":401`, `,"status":600`} {
-				question := `{"rule":"sms","ip":"::1",` + fields + status + "}"
+				question := `{"rule":"login","ip":"::1",` + fields + status + "}"
 				err := api.validate(t, item.Post.RequestBody.Content["application/json"].Schema.Ref, question)
 				if r := c.post(path, question); (r.status == 400) != (err != nil) {
 					t.Errorf("%s %s: the server answers %d, and the file says %v", path, question, r.status, err)
@@ -131,7 +131,7 @@ func TestOpenAPIHasEveryField(t *testing.T) {
 	api := loadOpenAPI(t)
 	api.Components.Schemas["Subject"].Properties["status"] = nil // which Report adds
 	for name, body := range map[string]reflect.Type{
-		"Subject": reflect.TypeFor[check.Question](), "Decision": reflect.TypeFor[check.Verdict](), "Problem": reflect.TypeFor[check.Problem](),
+		"Subject": reflect.TypeFor[check.Question](), "Decision": reflect.TypeFor[check.Decision](),
 	} {
 		var fields []string
 		for field := range body.Fields() {

@@ -9,7 +9,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
 )
 
 // question is the body of /v1/check and /v1/report. A pointer tells a field
@@ -24,7 +25,7 @@ type question struct {
 	Rule    *string                `json:"rule"`
 	Rules   []string               `json:"rules"`
 	Key     string                 `json:"key"`
-	Cost    *int                   `json:"cost"`
+	Cost    *int64                 `json:"cost"`
 	Status  *int                   `json:"status"`
 }
 
@@ -69,8 +70,12 @@ func parseQuestion(body []byte) (*question, error) {
 	return q, nil
 }
 
-func (q *question) request() (weir.Request, error) {
-	req := weir.Request{Method: q.Method, Host: q.Host, Target: q.Path, Header: q.header(), Values: q.Values, Rules: q.Rules, Key: q.Key}
+func (q *question) request() (engine.Request, error) {
+	header := q.header()
+	req := engine.Request{
+		Method: q.Method, Host: cmp.Or(q.Host, header.Get("Host")), Header: policy.HeaderMap(header), Values: q.Values, Rules: q.Rules, Key: q.Key,
+	}
+	req.SetTarget(q.Path)
 	switch {
 	case q.Rule != nil && q.Rules != nil:
 		return req, badQuestion(`give "rule" or "rules", not both`)
@@ -87,7 +92,6 @@ func (q *question) request() (weir.Request, error) {
 	if req.Target != "" {
 		req.Method = cmp.Or(req.Method, http.MethodGet)
 	}
-	req.Host = cmp.Or(req.Host, req.Header.Get("Host"))
 	var err error
 	req.Addr, err = parseClient(`"ip"`, q.IP)
 	return req, err

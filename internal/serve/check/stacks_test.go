@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir/internal/serve/check"
 	"github.com/weirlimit/weir/internal/testenv"
 )
 
@@ -63,6 +62,7 @@ func testRefusals(t *testing.T, base string) {
 	c.get("/keyed?q=1", "X-Api-Key: a", "Cookie: id=2").want(200)
 	c.get("/keyed?q=2", "X-Api-Key: a", "Cookie: id=1").want(200)
 	clientOf(t, base, "127.0.0.3").get("/keyed?q=1", "X-Api-Key: a", "Cookie: id=1").want(429)
+	c.get("/keyed?q=3&q=4&q=5&q=6&q=7").want(400, "Content-Type: application/problem+json").wantText("too many different values")
 }
 
 var forgeries = []string{
@@ -83,7 +83,7 @@ func testForgery(t *testing.T, l *listener, base string) {
 
 // testStranger leaves the listener with no caller on this machine.
 func testStranger(t *testing.T, l *listener, base string, status int) {
-	must(t, l.handler.Update(check.Settings{Callers: []string{"192.0.2.1"}}))
+	must(t, l.handler.SetCallers([]string{"192.0.2.1"}))
 	clientOf(t, base, "127.0.0.2").get("/", "X-Forwarded-For: 192.0.2.1").want(status)
 	l.wantDecided(t)
 }
@@ -94,7 +94,7 @@ func TestProxies(t *testing.T) {
 		base := start(site{weir: l.addr})
 		t.Run("forgery", func(t *testing.T) { testForgery(t, l, base) })
 		t.Run("stranger", func(t *testing.T) { testStranger(t, l, base, 403) })
-		must(t, l.handler.Update(check.Settings{Callers: []string{"127.0.0.1"}}))
+		must(t, l.handler.SetCallers([]string{"127.0.0.1"}))
 		t.Run("ban", func(t *testing.T) { testBan(t, l, base) })
 		t.Run("refusals", func(t *testing.T) { testRefusals(t, base) })
 

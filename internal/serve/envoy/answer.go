@@ -1,0 +1,104 @@
+package envoy
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/respond"
+)
+
+// The values of RateLimitResponse.Code.
+const (
+	codeOK        = 1
+	codeOverLimit = 2
+)
+
+func codeOf(refused bool) int64 {
+	if refused {
+		return codeOverLimit
+	}
+	return codeOK
+}
+
+// units are the windows that have a RateLimit.Unit.
+var units = map[time.Duration]int64{time.Second: 1, time.Minute: 2, time.Hour: 3, 24 * time.Hour: 4, 7 * 24 * time.Hour: 7}
+
+// answer decides q, and appends the RateLimitResponse to out.
+func (q *question) answer(ctx context.Context, eng *engine.Engine, out message) (message, error) {
+	req, err := q.request()
+	if err != nil {
+		return nil, err
+	}
+	v := engine.NewVerdict()
+	defer v.Release()
+	var response respond.Response
+	// Envoy gives up long before Redis would time out, and only a timeout tells
+	// the store to stop waiting for it.
+	switch err := eng.Decide(context.WithoutCancel(ctx), &req, v); {
+	case err == nil:
+		response.BuildForProxy(v)
+	case errors.Is(err, policy.ErrNeverFits):
+		// A client may choose the cost, and after an error Envoy would serve it.
+		response.Fields = []respond.Field{{Name: "Content-Type", Value: respond.ProblemType}}
+		response.Body = respond.Problem(http.StatusTooManyRequests, "The request costs more than the limit ever admits.", "")
+		v.RetryAfter = 0
+	case errors.Is(err, policy.ErrInvalid):
+		return nil, &Fault{InvalidArgument, strings.TrimPrefix(err.Error(), policy.ErrInvalid.Error()+": ")}
+	default:
+		return nil, err
+	}
+
+	out = out.number(1, codeOf(!v.Admitted()))
+	statuses := make([]message, len(q.descriptors))
+	for i, d := range q.descriptors {
+		statuses[d.place] = statusOf(v, i)
+	}
+	for _, status := range statuses {
+		out = out.nested(2, status)
+	}
+	for _, f := range response.Fields {
+		out = out.nested(3, message(nil).text(1, strings.ToLower(f.Name)).text(2, f.Value))
+	}
+	return out.text(5, response.Body), nil
+}
+
+// statusOf writes the DescriptorStatus of a descriptor: the limit of its rules
+// that refuses for longest or, if none does, has the least left.
+func statusOf(v *engine.Verdict, descriptor int) message {
+	if !v.Admitted() && len(v.Rules) == 0 {
+		return message(nil).number(1, codeOverLimit).nested(4, durationOf(v.RetryAfter))
+	}
+	decider := v.DeciderOf(descriptor)
+	refused := decider != nil && decider.Outcome != engine.Admitted
+	status := message(nil).number(1, codeOf(refused))
+	if decider == nil || len(decider.Usage()) == 0 {
+		return status
+	}
+	usage, tightest := decider.Usage(), 0
+	for i := range usage {
+		if usage[i].Remaining < usage[tightest].Remaining {
+			tightest = i
+		}
+	}
+	limit, reset := decider.Limits.Store[tightest], usage[tightest].Reset
+	if refused {
+		reset = decider.Wait
+	}
+	current := message(nil).number(1, min(limit.Count, math.MaxUint32)).text(3, strings.Trim(decider.Limits.Names[tightest], `"`))
+	if unit, whole := units[limit.Window]; whole {
+		current = current.number(2, unit)
+	} else if limit.Window%time.Second == 0 {
+		current = current.number(2, units[time.Second]).nested(4, message(nil).number(1, duration.Seconds(limit.Window)))
+	}
+	return status.nested(2, current).number(3, min(max(decider.Remaining(), 0), math.MaxUint32)).nested(4, durationOf(reset))
+}
+
+// durationOf rounds up, since Envoy reads only the seconds.
+func durationOf(d time.Duration) message { return message(nil).number(1, duration.Seconds(d)) }
