@@ -31,7 +31,8 @@ func (l *Limiter) Ban(ctx context.Context, address string, d time.Duration) (sto
 
 // Unban frees an address or a CIDR. It lifts every ban, manual or earned, whose
 // network overlaps it, with the counters and records behind them, and returns
-// those bans. It also clears the client's counters under rules keyed by ip alone.
+// those bans. It also clears the client's counters under rules keyed by ip or
+// network alone.
 func (l *Limiter) Unban(ctx context.Context, address string) ([]store.Ban, error) {
 	network, err := l.core.Policy().ParseClient(address)
 	if err != nil {
@@ -95,7 +96,7 @@ type ClientStatus struct {
 	Allowed, Denied bool
 	// Bans are those in force whose network overlaps the client's.
 	Bans []store.Ban
-	// Counters are those of the rules keyed by ip alone, rules with a Plan aside.
+	// Counters are those of the rules keyed by ip or network alone, rules with a Plan aside.
 	Counters []Counter
 	// Now is the store's time, from which to measure what is left of the bans.
 	Now time.Time
@@ -118,8 +119,7 @@ func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, err
 	}
 	status := ClientStatus{Network: network}
 	given, _ := netset.Parse(address) // the lists see the full address
-	isDenied, listed := l.core.Policy().Denied.Longest(given.Addr())
-	status.Allowed, status.Denied = listed && !isDenied, isDenied
+	status.Allowed, status.Denied = l.core.Policy().Listed(given.Addr())
 	for cursor := ""; ; {
 		page, err := l.Store().Bans(ctx, store.Selector{Network: network}, cursor, 1000)
 		if err != nil {
@@ -145,17 +145,17 @@ func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, err
 	return status, nil
 }
 
-// checksOfClient returns a harmless check for each rule keyed by ip alone, or
-// none if the network is more than one client.
+// checksOfClient returns a harmless check for each rule keyed by ip or network
+// alone, under which all of the given network has one key.
 func (l *Limiter) checksOfClient(network netip.Prefix) []store.Check {
 	p := l.core.Policy()
-	client := p.Client(network.Addr())
-	if network.Bits() < client.Bits() {
-		return nil
-	}
 	var checks []store.Check
 	for _, r := range p.Named() {
-		if !r.KeyedByIP() {
+		client := p.Client(network.Addr())
+		if r.KeyedByNetwork() {
+			client = r.Prefix.Network(network.Addr())
+		}
+		if !r.KeyedByIP() && !r.KeyedByNetwork() || network.Bits() < client.Bits() {
 			continue
 		}
 		check := store.Check{Cost: 1, Mode: store.Look, Shadow: r.Shadow}

@@ -3,7 +3,6 @@ package weir
 import (
 	"cmp"
 	"log/slog"
-	"maps"
 	"mime"
 	"reflect"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/respond"
 	"github.com/weirlimit/weir/store"
@@ -32,17 +32,18 @@ var defaultRate = Rate{10, 10 * time.Second}
 type rule struct {
 	Rule
 	compiled *policy.Rule
+	lists    netset.Lists // what its conditions may name
 }
 
 // compileRule checks a rule. The path of a fault starts at the rule's field.
-func compileRule(spec Rule, forRoute bool, logger *slog.Logger) (*rule, *ConfigError) {
-	r := &rule{spec.clone(), new(policy.Rule)}
-	if len(r.Limit) == 0 && r.Concurrency == (Concurrency{}) && (forRoute || len(r.Match) > 0) {
+func compileRule(spec Rule, forRoute bool, lists netset.Lists, logger *slog.Logger) (*rule, *ConfigError) {
+	r := &rule{spec.clone(), new(policy.Rule), lists}
+	if len(r.Limit) == 0 && !r.Deny && r.Concurrency == (Concurrency{}) && (forRoute || len(r.Match) > 0) {
 		r.Limit = []Rate{defaultRate}
 	}
 	steps := []func() *ConfigError{
-		r.checkNames, r.compileScope, func() *ConfigError { return r.compileKey(forRoute) },
-		r.checkConcurrency, r.compileLimit, r.checkCount, r.checkBan, r.compileResponse,
+		r.checkNames, r.checkDeny, r.compileScope, func() *ConfigError { return r.compileKey(forRoute) },
+		r.compilePrefix, r.checkConcurrency, r.compileLimit, r.checkCount, r.checkBan, r.compileChallenge, r.compileResponse,
 		func() *ConfigError { return compileFailureMode(&r.compiled.OnFailure, "on_failure", r.OnFailure) },
 	}
 	for _, step := range steps {
@@ -142,8 +143,10 @@ func (r *rule) compileResponse() *ConfigError {
 			return faultAt("response.content_type", "%.60q is not a media type; write it like text/html; charset=utf-8", custom.ContentType)
 		}
 	}
-	r.compiled.Refusals = respond.Refusals(cmp.Or(r.Label, r.Name), policy.Refusal(custom))
-	return nil
+	refusal := policy.Refusal{Status: custom.Status, Body: custom.Body, ContentType: custom.ContentType}
+	fault := compileTemplate(&refusal.Template, custom.HTML)
+	r.compiled.Refusals = respond.Refusals(cmp.Or(r.Label, r.Name), refusal)
+	return fault
 }
 
 // clone returns a copy that shares no memory with r.
@@ -152,11 +155,12 @@ func (r Rule) clone() Rule {
 		*list = append([]string(nil), *list...)
 	}
 	r.Limit, r.Ban = append([]Rate(nil), r.Limit...), append([]time.Duration(nil), r.Ban...)
+	r.Challenge.Limit, r.Challenge.Total = append([]Rate(nil), r.Challenge.Limit...), append([]Rate(nil), r.Challenge.Total...)
 	r.Count.Status = append([]int(nil), r.Count.Status...)
 	for _, list := range []*[]Condition{&r.When, &r.Unless} {
 		*list = append([]Condition(nil), *list...)
 		for i, c := range *list {
-			(*list)[i] = Condition{slices.Clone(c.IP), maps.Clone(c.Header), maps.Clone(c.Query), maps.Clone(c.Cookie), maps.Clone(c.Value)}
+			(*list)[i] = c.clone()
 		}
 	}
 	return r

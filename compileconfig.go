@@ -10,22 +10,24 @@ import (
 
 	"github.com/weirlimit/weir/internal/httpfield"
 	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/page"
 	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/respond"
 	"github.com/weirlimit/weir/store/memory"
 )
 
-// compilePolicy checks cfg, and returns its policy and its rules.
-func compilePolicy(cfg Config, logger *slog.Logger) (*policy.Policy, []*rule, error) {
-	p := &policy.Policy{Refusals: respond.Refusals("", policy.Refusal{})}
-	for _, step := range []func(*policy.Policy, *Config) *ConfigError{compileStore, compileClient, compileLists, compileResponses} {
+// compilePolicy checks cfg, and returns its policy and its rules. The policy takes
+// over those of lists that cfg still names.
+func compilePolicy(cfg Config, lists netset.Lists, logger *slog.Logger) (*policy.Policy, []*rule, error) {
+	p := &policy.Policy{Lists: lists, Refusals: respond.Refusals("", policy.Refusal{})}
+	for _, step := range []func(*policy.Policy, *Config) *ConfigError{compileStore, compileListNames, compileClient, compileLists, compileResponses} {
 		if fault := step(p, &cfg); fault != nil {
 			return nil, nil, fault
 		}
 	}
 	rules := make([]*rule, len(cfg.Rules))
 	for i, spec := range cfg.Rules {
-		r, fault := compileRule(spec, false, logger)
+		r, fault := compileRule(spec, false, p.Lists, logger)
 		if fault == nil && p.Rule(spec.Name) != nil {
 			fault = &ConfigError{"name", spec.Name, "an earlier rule has this name; give each rule its own"}
 		}
@@ -56,10 +58,8 @@ func compileFailureMode(into *policy.FailureMode, path string, mode FailureMode)
 }
 
 func compileClient(p *policy.Policy, cfg *Config) *ConfigError {
-	for i, entry := range cfg.TrustedProxies {
-		if err := p.Trusted.Add(entry); err != nil {
-			return faultAt(itemPath("client.trusted_proxies", i), "%v", err)
-		}
+	if fault := compileAddresses(&p.Trusted, p.Lists, "client.trusted_proxies", cfg.TrustedProxies); fault != nil {
+		return fault
 	}
 	p.ClientHeader = http.CanonicalHeaderKey(cmp.Or(cfg.ClientHeader, "X-Forwarded-For"))
 	if !httpfield.IsToken(p.ClientHeader) {
@@ -72,20 +72,18 @@ func compileClient(p *policy.Policy, cfg *Config) *ConfigError {
 }
 
 func compileLists(p *policy.Policy, cfg *Config) *ConfigError {
-	add := func(name string, entries []string, denied bool) *ConfigError {
-		for i, entry := range entries {
-			networks, err := netset.ParseList(entry)
-			if err != nil {
-				return faultAt(itemPath(name, i), "%v", err)
-			}
-			for _, network := range networks {
-				p.Denied.Put(network, denied)
-			}
-		}
+	return cmp.Or(compileAddresses(&p.Allow, p.Lists, "allow", cfg.Allow), compileAddresses(&p.Deny, p.Lists, "deny", cfg.Deny))
+}
+
+func compileTemplate(into **page.Template, html string) *ConfigError {
+	if html == "" {
 		return nil
 	}
-	// Deny is added last, so that it wins a tie.
-	return cmp.Or(add("allow", cfg.Allow, false), add("deny", cfg.Deny, true))
+	var err error
+	if *into, err = page.Parse(html); err != nil {
+		return faultAt("response.html_file", "%v", err)
+	}
+	return nil
 }
 
 func compileResponses(p *policy.Policy, cfg *Config) *ConfigError {
@@ -102,7 +100,7 @@ func compileResponses(p *policy.Policy, cfg *Config) *ConfigError {
 		}
 		p.CORSOrigins = append(p.CORSOrigins, origin)
 	}
-	return nil
+	return compileTemplate(&p.Template, cfg.HTML)
 }
 
 // normalOrigin writes an origin as browsers send it.

@@ -14,6 +14,10 @@ import (
 var algorithms = map[Algorithm]store.Algorithm{Sliding: store.Sliding, Fixed: store.Fixed, Bucket: store.Bucket}
 
 func (r *rule) compileLimit() *ConfigError {
+	if r.Deny {
+		r.compiled.Limits = policy.DenyAll
+		return nil
+	}
 	if len(r.Limit) == 0 {
 		if r.Concurrency.Max == 0 {
 			return faultAt("limit", "the rule has no limit; add one, like limit: 10/10s")
@@ -44,6 +48,8 @@ func (r *rule) fieldThatNeedsLimit() string {
 		return "ban"
 	case len(r.Count.Match)+len(r.Count.Status) > 0:
 		return "count"
+	case r.Challenge.isSet():
+		return "challenge"
 	case r.Burst != 0:
 		return "burst"
 	case r.Cost > 1:

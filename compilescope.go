@@ -2,10 +2,8 @@ package weir
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
-	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/route"
 )
@@ -18,8 +16,8 @@ func (r *rule) compileScope() *ConfigError {
 		compilePatterns(&r.compiled.Match, "match", r.Match),
 		compilePatterns(&r.compiled.Except, "except", r.Except),
 		compilePatterns(&r.compiled.CountMatch, "count.match", r.Count.Match),
-		compileConditions(&r.compiled.When, "when", r.When),
-		compileConditions(&r.compiled.Unless, "unless", r.Unless),
+		r.compileConditions(&r.compiled.When, "when", r.When),
+		r.compileConditions(&r.compiled.Unless, "unless", r.Unless),
 	)
 }
 
@@ -34,38 +32,50 @@ func compilePatterns(into *[]*route.Pattern, path string, texts []string) *Confi
 	return nil
 }
 
-func compileConditions(into *[]policy.Condition, list string, specs []Condition) *ConfigError {
-	for i, spec := range specs {
-		path := itemPath(list, i)
-		var c policy.Condition
-		if len(spec.IP) > 0 {
-			c.Networks = new(netset.Set)
-		}
-		for j, entry := range spec.IP {
-			if err := c.Networks.Add(entry); err != nil {
-				return faultAt(itemPath(path+".ip", j), "%v", err)
-			}
-		}
-		fields := map[string]map[string]string{"header": spec.Header, "query": spec.Query, "cookie": spec.Cookie, "value": spec.Value}
-		for _, kind := range slices.Sorted(maps.Keys(fields)) {
-			for _, name := range slices.Sorted(maps.Keys(fields[kind])) {
-				part, err := policy.NamedPart(kind, name)
-				if err != nil {
-					return faultAt(path+"."+kind, "%.60q %v", name, err)
-				}
-				c.Fields = append(c.Fields, policy.Field{Part: part, Text: route.NewGlob(fields[kind][name])})
-			}
-		}
-		if c.Networks == nil && len(c.Fields) == 0 {
-			return faultAt(path, "the condition is empty; give it ip, header, query, cookie or value, or remove it")
-		}
-		*into = append(*into, c)
+// checkDeny leaves a rule that denies nothing else to do.
+func (r *rule) checkDeny() *ConfigError {
+	if !r.Deny {
+		return nil
 	}
+	field := r.fieldThatNeedsLimit()
+	switch {
+	case len(r.Limit) > 0 || r.Plan != nil:
+		field = "limit"
+	case len(r.Key) > 0 || r.KeyFunc != nil:
+		field = "key"
+	case r.Concurrency != Concurrency{}:
+		field = "concurrency"
+	}
+	if field != "" {
+		return faultAt(field, "a rule with deny admits nothing, so it has no use for %s; remove one of the two", field)
+	}
+	return nil
+}
+
+func (r *rule) compilePrefix() *ConfigError {
+	p := &r.Prefix
+	if !slices.Contains(r.compiled.Key, policy.Part{Source: policy.FromNetwork}) {
+		if *p != (Prefix{}) {
+			return faultAt("prefix", "this sizes the key part network, which the rule lacks; write key: network, or remove prefix")
+		}
+		return nil
+	}
+	switch p.V4, p.V6 = cmp.Or(p.V4, 24), cmp.Or(p.V6, 48); {
+	case p.V4 < 8 || p.V4 > 32:
+		return faultAt("prefix.v4", "%d will not do; write a prefix length from 8 to 32, usually 24", p.V4)
+	case p.V6 < 16 || p.V6 > 128:
+		return faultAt("prefix.v6", "%d will not do; write a prefix length from 16 to 128, usually 48", p.V6)
+	}
+	r.compiled.Prefix = policy.Prefix(*p)
 	return nil
 }
 
 func (r *rule) compileKey(forRoute bool) *ConfigError {
 	c := r.compiled
+	if r.Deny {
+		c.Key = []policy.Part{{Source: policy.FromNothing}}
+		return nil
+	}
 	if r.KeyFunc != nil {
 		if len(r.Key) > 0 {
 			return faultAt("key", "the rule has both Key and KeyFunc; keep one")

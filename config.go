@@ -14,6 +14,9 @@ type Config struct {
 	// Rules are applied by Handler and Decide, and can be asked for by name.
 	Rules []Rule
 
+	// Lists are what "@name" stands for in Allow, Deny, TrustedProxies and conditions.
+	Lists map[string]List
+
 	// Allow lists addresses and CIDRs that no rule limits, and Deny those that
 	// always get 403. Where both hold an address the longer prefix wins, and a
 	// tie denies.
@@ -35,6 +38,10 @@ type Config struct {
 	// "https://app.example.com", or "*" for any, without credentials.
 	CORSOrigins []string
 
+	// HTML replaces the page that a refused browser gets. In it {{wait}}, {{seconds}},
+	// {{rule}}, {{status}}, {{title}} and {{message}} stand for escaped text.
+	HTML string
+
 	// OnFailure is what happens while a shared Store is out of reach.
 	OnFailure FailureMode
 
@@ -45,10 +52,15 @@ type Config struct {
 	// MaxMemory bounds the default store, in bytes. The default is 256 MB.
 	MaxMemory int64
 
+	// ListFolder keeps the last good copy of each of Lists. The default is "weir"
+	// in the user's state folder.
+	ListFolder string
+
 	// Skip exempts a request from the middleware, lists and bans included.
 	Skip func(*http.Request) bool
 	// OnRefuse writes the middleware's refusals. The headers are already set,
 	// except for Content-Type, and the status is the refusal's unless it writes another.
+	// Challenges do not go through it.
 	OnRefuse func(http.ResponseWriter, *http.Request, Decision)
 	// OnEvent hears of every decision, on the goroutine that asked for it.
 	OnEvent func(Event)
@@ -99,8 +111,8 @@ func faultAt(path, format string, args ...any) *ConfigError {
 	return &ConfigError{Path: path, Problem: fmt.Sprintf(format, args...)}
 }
 
-// Validate returns the first fault in c as a [*ConfigError], or nil.
+// Validate returns the first fault in c as a [*ConfigError], or nil. It reads no list.
 func (c Config) Validate() error {
-	_, _, err := compilePolicy(c, slog.Default())
+	_, _, err := compilePolicy(c, nil, slog.Default())
 	return err
 }

@@ -46,10 +46,11 @@ const (
 	Admitted    Outcome = iota // 200
 	Limited                    // 429: over a limit
 	Banned                     // 403: by a rule, or by hand
-	Denied                     // 403: on the deny list
+	Denied                     // 403: on the deny list, or by a rule with Deny
 	Busy                       // 503: over a rule's concurrency
 	Unavailable                // 503: the store is out of reach, under FailDeny
 	Invalid                    // 400: too many values for a rule's key
+	Challenged                 // 429: over a limit, and offered a pass; 303 on its way back with one
 )
 
 func (o Outcome) String() string { return engine.Outcome(o).String() }

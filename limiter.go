@@ -10,7 +10,9 @@ import (
 	"sync"
 
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/lists"
 	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/statedir"
 	"github.com/weirlimit/weir/store"
 	"github.com/weirlimit/weir/store/memory"
 )
@@ -29,6 +31,7 @@ type Limiter struct {
 	config Config
 	rules  []*rule
 	routes map[string]*rule
+	feeds  lists.Keeper
 }
 
 // handle is embedded for engine.Of.
@@ -38,11 +41,18 @@ type handle = engine.Handle
 // a [*ConfigError].
 func New(cfg Config) (*Limiter, error) {
 	l := &Limiter{skip: cfg.Skip, onRefuse: cfg.OnRefuse, logger: cmp.Or(cfg.Logger, slog.Default()), routes: map[string]*rule{}}
-	first, rules, err := compilePolicy(cfg, l.logger)
+	first, rules, err := compilePolicy(cfg, nil, l.logger)
+	if l.feeds.Folder, l.feeds.Logger = cfg.ListFolder, l.logger; cfg.ListFolder == "" {
+		l.feeds.Folder, _ = statedir.Path() // a list says so if it can keep no copy
+	}
+	if err == nil {
+		err = l.followLists(&cfg, first)
+	}
 	if err == nil && cfg.Store == nil {
 		cfg.Store, err = memory.New(memory.Options{MaxBytes: cfg.MaxMemory, Logger: l.logger})
 	}
 	if err != nil {
+		l.feeds.Close()
 		return nil, err
 	}
 	l.core = engine.New(cfg.Store, l.logger)
@@ -54,8 +64,13 @@ func New(cfg Config) (*Limiter, error) {
 	return l, nil
 }
 
-// Close closes the store.
-func (l *Limiter) Close() error { return l.Store().Close() }
+// Close closes the store, and stops following the lists.
+func (l *Limiter) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.feeds.Close()
+	return l.Store().Close()
+}
 
 // Store returns where the limiter counts, for its health and its list of bans.
 func (l *Limiter) Store() store.Store { return l.core.Store() }
@@ -79,7 +94,7 @@ func (l *Limiter) Reload(cfg Config) error {
 }
 
 func (l *Limiter) apply(cfg Config) error {
-	next, rules, err := compilePolicy(cfg, l.logger)
+	next, rules, err := compilePolicy(cfg, l.core.Policy().Lists, l.logger)
 	if err != nil {
 		return err
 	}
@@ -88,6 +103,14 @@ func (l *Limiter) apply(cfg Config) error {
 			return &ConfigError{itemPath("rules", i) + ".name", r.Name, nameTaken}
 		}
 	}
+	for _, route := range l.routes {
+		if _, fault := compileRule(route.Rule, true, next.Lists, l.logger); fault != nil {
+			return fault // it names a list that is gone
+		}
+	}
+	if err := l.followLists(&cfg, next); err != nil {
+		return err
+	}
 	l.install(cfg, next, rules)
 	return nil
 }
@@ -95,6 +118,7 @@ func (l *Limiter) apply(cfg Config) error {
 func (l *Limiter) install(cfg Config, next *policy.Policy, rules []*rule) {
 	cfg.Allow, cfg.Deny = slices.Clone(cfg.Allow), slices.Clone(cfg.Deny)
 	cfg.TrustedProxies, cfg.CORSOrigins = slices.Clone(cfg.TrustedProxies), slices.Clone(cfg.CORSOrigins)
+	cfg.Lists = maps.Clone(cfg.Lists)
 	l.config, l.rules = cfg, rules
 	var routes []*policy.Rule
 	for _, r := range l.routes {
@@ -107,12 +131,12 @@ const nameTaken = "this name is already in use with other settings; give one of 
 
 // register adds the rule of a route.
 func (l *Limiter) register(spec Rule) (*policy.Rule, error) {
-	r, fault := compileRule(spec, true, l.logger)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r, fault := compileRule(spec, true, l.core.Policy().Lists, l.logger)
 	if fault != nil {
 		return nil, fault
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	clashes := func(other *rule) bool { return other != nil && other.Name == r.Name && !other.sameAs(r) }
 	if clashes(l.routes[r.Name]) || slices.ContainsFunc(l.rules, clashes) {
 		return nil, &ConfigError{"name", r.Name, nameTaken}

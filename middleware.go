@@ -1,11 +1,11 @@
 package weir
 
 import (
-	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"sync"
+	"unsafe"
 
 	"github.com/weirlimit/weir/internal/clientip"
 	"github.com/weirlimit/weir/internal/engine"
@@ -101,20 +101,28 @@ func pathAsSent(u *url.URL) string {
 
 var responses = sync.Pool{New: func() any { return new(respond.Response) }}
 
-// addFields adds the fields of v's response to header, and returns the rest of it.
-func addFields(header http.Header, v *engine.Verdict) (status int, body string) {
+// addFields adds the fields of an admission to header.
+func addFields(header http.Header, v *engine.Verdict) {
 	response := responses.Get().(*respond.Response)
 	defer responses.Put(response)
 	response.Build(v)
 	response.AddTo(header)
-	return response.Status, response.Body
 }
 
 func (l *Limiter) refuse(w http.ResponseWriter, r *http.Request, v *engine.Verdict) {
-	status, body := addFields(w.Header(), v)
-	if l.onRefuse == nil || status < http.StatusMultipleChoices {
+	challenged := v.Outcome == engine.Challenged
+	if challenged && r.RequestURI != "" {
+		v.Request.SetTarget(r.RequestURI) // the browser's own URL, whatever was rewritten since
+	}
+	response := responses.Get().(*respond.Response)
+	defer responses.Put(response)
+	response.Build(v)
+	response.AddTo(w.Header())
+	status := response.Status
+	if l.onRefuse == nil || challenged || status < http.StatusMultipleChoices {
 		w.WriteHeader(status)
-		_, _ = io.WriteString(w, body)
+		// A writer may keep a string, and a page's is borrowed.
+		_, _ = w.Write(unsafe.Slice(unsafe.StringData(response.Body), len(response.Body)))
 		return
 	}
 	w.Header().Del("Content-Type")

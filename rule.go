@@ -23,11 +23,16 @@ type Rule struct {
 	// Direct makes the rule match no request: callers ask for it by name.
 	Direct bool
 
-	// Key lists who is counted: "ip" (the default), "path", "method", "host",
-	// "header:NAME", "cookie:NAME", "query:NAME", "param:NAME", "value:NAME" or
+	// Key lists who is counted: "ip" (the default), "network", "path", "method",
+	// "host", "header:NAME", "cookie:NAME", "query:NAME", "param:NAME", "value:NAME" or
 	// "global". A missing or empty part becomes the client's address, and each
 	// of several values is counted.
 	Key []string
+	// Prefix sizes the key part "network".
+	Prefix Prefix
+
+	// Deny refuses every request that the rule covers with 403. It takes no limit.
+	Deny bool
 
 	// Limit is one rate, or several of different windows. It defaults to 10/10s
 	// for Route and for a rule with Match, unless there is Concurrency.
@@ -40,6 +45,8 @@ type Rule struct {
 	Cost int
 	// Count narrows which of the covered requests use up the limit.
 	Count Count
+	// Challenge lets browsers that are over the limit earn an allowance of their own.
+	Challenge Challenge
 
 	// Ban holds the lengths of a first, second and later ban; the last repeats.
 	Ban []time.Duration
@@ -80,15 +87,8 @@ const (
 	Bucket Algorithm = "bucket"
 )
 
-// Condition holds if all of its set fields do. The maps go from a name to a
-// text, in which * stands for any run of characters.
-type Condition struct {
-	IP     []string // addresses or CIDRs, any of which holds the client
-	Header map[string]string
-	Query  map[string]string
-	Cookie map[string]string
-	Value  map[string]string
-}
+// Prefix is how many leading bits make addresses one network. The defaults are 24 and 48.
+type Prefix struct{ V4, V6 int }
 
 // Count selects the requests that use up a rule's limit.
 type Count struct {
@@ -111,5 +111,7 @@ type Concurrency struct {
 type Response struct {
 	Status      int // from 400 to 599
 	Body        string
-	ContentType string // by default JSON if Body is JSON, and otherwise text
+	ContentType string // by default JSON or HTML if Body is, and otherwise text
+	// HTML is the page for clients that prefer one, in place of Body and Config.HTML.
+	HTML string
 }

@@ -59,7 +59,7 @@ func TestEveryField(t *testing.T) {
 			StateFile: filepath.Join("testdata", "state", "bans.json"),
 		},
 		Limiter: weir.Config{
-			OnFailure: weir.FailAllow, MaxMemory: 1536 << 20,
+			OnFailure: weir.FailAllow, MaxMemory: 1536 << 20, ListFolder: filepath.Join("testdata", "state"),
 			TrustedProxies: []string{"private"}, ClientHeader: "CF-Connecting-IP", IPv6Prefix: 56,
 			Allow: []string{"192.0.2.1", "2001:db8::/32"}, Deny: []string{"198.51.100.0/24", "::1"},
 			Headers: weir.HeadersBoth, CORSOrigins: []string{"https://app.example.com"},

@@ -84,22 +84,32 @@ func list[T any](dst *[]T, readerOf func(*T) reader) reader {
 	}
 }
 
-// texts reads a mapping whose names are the user's own.
-func texts(dst *map[string]string) reader {
+// texts reads a mapping whose names are the user's own, each with one text or several.
+func texts(single *map[string]string, several *map[string][]string) reader {
 	return func(v value) error {
 		if v.kind != mapping || v.isEmpty() {
-			return v.fault(`takes names and texts; write it like {NAME: TEXT}, or {NAME: "*"} for any text`)
+			return v.fault(`takes names and texts; write it like {NAME: TEXT}, {NAME: [TEXT, TEXT]}, or {NAME: "*"} for any text`)
 		}
-		*dst = make(map[string]string, len(v.fields))
 		for _, f := range v.fields {
-			var text string
-			if err := one(&text, verbatim)(v.child(f)); err != nil {
+			var texts []string
+			if err := many(&texts, verbatim)(v.child(f)); err != nil {
 				return err
 			}
-			(*dst)[f.name] = text
+			if len(texts) == 1 {
+				put(single, f.name, texts[0])
+			} else {
+				put(several, f.name, texts)
+			}
 		}
 		return nil
 	}
+}
+
+func put[V any](into *map[string]V, name string, value V) {
+	if *into == nil {
+		*into = map[string]V{}
+	}
+	(*into)[name] = value
 }
 
 // fields holds the reader of each field of a mapping.

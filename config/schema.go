@@ -38,18 +38,24 @@ func (f *File) reader(expand expander) reader {
 			"timeout":    one(&f.Store.Timeout, parseDuration),
 			"on_failure": one(&limiter.OnFailure, parseWord),
 			"max_memory": one(&limiter.MaxMemory, parseSize),
-			"state_file": one(&f.Store.StateFile, f.parsePath),
+			"state_file": func(v value) error {
+				err := one(&f.Store.StateFile, f.parsePath)(v)
+				limiter.ListFolder = filepath.Dir(f.Store.StateFile)
+				return err
+			},
 		}.read),
 		"client": optional(fields{
 			"trusted_proxies": optional(many(&limiter.TrustedProxies, parseText)),
 			"header":          one(&limiter.ClientHeader, parseText),
 			"ipv6_prefix":     one(&limiter.IPv6Prefix, wholeFrom(1)),
 		}.read),
+		"lists":        optional(f.readLists),
+		"response":     fields{"html_file": one(&limiter.HTML, f.readPage)}.read,
 		"allow":        optional(many(&limiter.Allow, parseText)),
 		"deny":         optional(many(&limiter.Deny, parseText)),
 		"headers":      one(&limiter.Headers, parseWord),
 		"cors_origins": optional(many(&limiter.CORSOrigins, parseText)),
-		"rules":        optional(list(&limiter.Rules, ruleReader)),
+		"rules":        optional(list(&limiter.Rules, f.ruleReader)),
 	}.read)
 }
 
@@ -74,7 +80,7 @@ func (f *File) parsePath(text string) (string, error) {
 	return filepath.Join(filepath.Dir(f.Path), text), nil
 }
 
-func ruleReader(rule *weir.Rule) reader {
+func (f *File) ruleReader(rule *weir.Rule) reader {
 	return fields{
 		"name":      one(&rule.Name, parseText),
 		"label":     one(&rule.Label, parseText),
@@ -84,6 +90,9 @@ func ruleReader(rule *weir.Rule) reader {
 		"unless":    optional(list(&rule.Unless, conditionReader)),
 		"direct":    one(&rule.Direct, parseBool),
 		"key":       many(&rule.Key, parseText),
+		"prefix":    fields{"v4": one(&rule.Prefix.V4, wholeFrom(1)), "v6": one(&rule.Prefix.V6, wholeFrom(1))}.read,
+		"deny":      one(&rule.Deny, parseBool),
+		"challenge": challengeReader(&rule.Challenge),
 		"limit":     many(&rule.Limit, weir.ParseRate),
 		"algorithm": one(&rule.Algorithm, parseWord),
 		"burst":     one(&rule.Burst, wholeFrom(1)),
@@ -100,6 +109,7 @@ func ruleReader(rule *weir.Rule) reader {
 		"response": fields{
 			"status":       one(&rule.Response.Status, parseStatus),
 			"body":         one(&rule.Response.Body, parseText),
+			"html_file":    one(&rule.Response.HTML, f.readPage),
 			"content_type": one(&rule.Response.ContentType, parseText),
 		}.read,
 	}.read
@@ -107,11 +117,12 @@ func ruleReader(rule *weir.Rule) reader {
 
 func conditionReader(condition *weir.Condition) reader {
 	return fields{
-		"ip":     many(&condition.IP, parseText),
-		"header": texts(&condition.Header),
-		"query":  texts(&condition.Query),
-		"cookie": texts(&condition.Cookie),
-		"value":  texts(&condition.Value),
+		"ip":         many(&condition.IP, parseText),
+		"user_agent": many(&condition.UserAgent, parseText),
+		"header":     texts(&condition.Header, &condition.HeaderIn),
+		"query":      texts(&condition.Query, &condition.QueryIn),
+		"cookie":     texts(&condition.Cookie, &condition.CookieIn),
+		"value":      texts(&condition.Value, &condition.ValueIn),
 	}.read
 }
 

@@ -45,7 +45,7 @@ func (f *File) unsuppliedValues() (faults []*Error) {
 		}
 		for k, conditions := range [][]weir.Condition{rule.When, rule.Unless} {
 			for j, condition := range conditions {
-				for _, name := range slices.Sorted(maps.Keys(condition.Value)) {
+				for _, name := range slices.Concat(slices.Sorted(maps.Keys(condition.Value)), slices.Sorted(maps.Keys(condition.ValueIn))) {
 					faults = append(faults, f.Errorf(fmt.Sprintf("rules[%d].%s[%d].value", i, [...]string{"when", "unless"}[k], j),
 						"nothing gives the gateway the value %.60q, so this would never hold; test a header, cookie or query instead", name))
 				}

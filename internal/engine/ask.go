@@ -13,6 +13,7 @@ import (
 // judge sets the outcome of every rule. It returns the client's standing, which
 // can change while the request queues.
 func (e *Engine) judge(ctx context.Context, v *Verdict) (standing, error) {
+	v.meetReturn()
 	switch mode := v.Request.Mode; {
 	case v.anyRule((*RuleResult).refuses):
 		return ordinary, nil
@@ -59,7 +60,7 @@ func (e *Engine) ask(ctx context.Context, v *Verdict, mode store.Mode) error {
 	v.Degraded = err != nil || v.query.Degraded
 	for i := range v.Rules {
 		switch r := &v.Rules[i]; {
-		case r.Ambiguous:
+		case r.Ambiguous, r.Limits.Denies:
 		case err == nil:
 			r.Outcome, r.Wait = storeOutcomes[r.check.Result.Verdict], r.check.Result.Wait
 			if r.check.Result.NewBan {

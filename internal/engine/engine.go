@@ -4,6 +4,7 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -39,6 +40,9 @@ type Engine struct {
 	timings  atomic.Int32             // how many more decisions in memory to time
 	joining  sync.Mutex               // orders the writers of audience
 
+	signer    atomic.Pointer[keyedSigner]
+	ownSecret string
+
 	gates   gate.Set
 	tickets atomic.Uint64
 
@@ -49,7 +53,7 @@ type Engine struct {
 
 // New returns an engine, which needs a policy before its first request.
 func New(s store.Store, logger *slog.Logger) *Engine {
-	e := &Engine{store: s, shared: s.Stats().Shared, logger: logger}
+	e := &Engine{store: s, shared: s.Stats().Shared, logger: logger, ownSecret: rand.Text()}
 	e.inMemory, _ = s.(*memory.Store)
 	e.keyBans, _ = s.(store.KeyBanner)
 	return e
@@ -137,13 +141,13 @@ func (e *Engine) standing(p *policy.Policy, addr netip.Addr) standing {
 	if !addr.IsValid() {
 		return ordinary
 	}
-	isDenied, listed := p.Denied.Longest(addr)
+	isAllowed, isDenied := p.Listed(addr)
 	switch {
 	case isDenied:
 		return denied
 	case e.store.ManualBan(addr) > 0:
 		return bannedByHand
-	case listed:
+	case isAllowed:
 		return exempt
 	}
 	return ordinary

@@ -23,11 +23,12 @@ const (
 	Busy
 	Unavailable
 	Invalid
+	Challenged
 	Outcomes
 )
 
 func (o Outcome) String() string {
-	return [Outcomes]string{"admitted", "limited", "banned", "denied", "busy", "unavailable", "invalid"}[o]
+	return [Outcomes]string{"admitted", "limited", "banned", "denied", "busy", "unavailable", "invalid", "challenged"}[o]
 }
 
 // Unlimited is what remains when no limit applied.
@@ -143,6 +144,7 @@ func (v *Verdict) Now() int64 {
 func (v *Verdict) begin(e *Engine, req *Request) error {
 	v.engine, v.Degraded, v.settled = e, false, false
 	v.Rules, v.query = v.Rules[:0], store.Query{Checks: v.query.Checks[:0]}
+	v.Request.Signing = e
 	return v.Request.Read(e.Policy(), req)
 }
 
@@ -160,6 +162,9 @@ func (v *Verdict) selectRules(ctx context.Context) error {
 			Key: cover.Key, Limits: cover.Limits.Store, Cost: cover.Cost, Usage: check.Usage[:0],
 			Preflight: req.Preflight != "", Shadow: cover.Rule.Shadow, Client: req.Client,
 		}
+		if cover.Rule.BansNetwork() {
+			check.Client = cover.Rule.Prefix.Network(req.Addr)
+		}
 		if cover.Ambiguous {
 			check.Limits = nil
 		} else if !check.Preflight {
@@ -169,6 +174,8 @@ func (v *Verdict) selectRules(ctx context.Context) error {
 		result.Outcome, result.Wait, result.NewBan, result.Minor = Admitted, 0, false, false
 		if cover.Ambiguous {
 			result.Outcome = Invalid
+		} else if cover.Limits.Denies {
+			result.Outcome = Denied
 		}
 	}
 	return nil
@@ -185,6 +192,7 @@ func (v *Verdict) anyRule(holds func(*RuleResult) bool) bool {
 
 // conclude makes one decision of the rules' outcomes.
 func (v *Verdict) conclude() {
+	v.offerPasses()
 	var decider, tightestKey *RuleResult
 	for i := range v.Rules {
 		r := &v.Rules[i]
@@ -207,6 +215,9 @@ func (v *Verdict) conclude() {
 	case decider.Outcome != Admitted:
 		v.Rule, v.Remaining = decider.Rule.Name, max(decider.Remaining(), 0)
 		v.refuse(decider.Outcome, decider.Wait, decider.Rule.Refusals)
+		if decider.Outcome == Challenged && decider.Pass == policy.GoodPass {
+			v.Status = seeOther
+		}
 	case len(decider.Usage()) > 0:
 		v.Rule, v.Remaining = decider.Rule.Name, decider.Remaining()
 	}

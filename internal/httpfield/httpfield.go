@@ -7,13 +7,16 @@ import (
 	"bytes"
 	"encoding/base64"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/weirlimit/weir/internal/route"
 )
 
-// Values is what a request sent under one name. Once warm it allocates nothing:
-// its strings, and those of its methods, are valid until Reset.
+// Values is what a request sent under one name, in which * stands for any text.
+// Once warm it allocates nothing: its strings, and those of its methods, are valid
+// until Reset.
 type Values struct {
 	// Exact are the values that every application finds under the name, and
 	// Others those that only some do.
@@ -45,12 +48,12 @@ func (v *Values) ReadQuery(query, name string) {
 
 func (v *Values) readPair(pair, name string, exact *[]string) {
 	key, value, _ := strings.Cut(pair, "=")
-	if len(key) < len(name) {
+	if len(key) < len(name) && !isWildcard(name) {
 		return
 	}
 	start := len(v.text)
 	key = v.unescape(key, true)
-	isExact, isAlias := key == name, v.isAlias(key, name)
+	isExact, isAlias := isNamed(key, name), v.isAlias(key, name)
 	switch v.text = v.text[:start]; {
 	case isExact:
 		*exact = append(*exact, v.unescape(value, true))
@@ -64,7 +67,7 @@ func (v *Values) readPair(pair, name string, exact *[]string) {
 func (v *Values) ReadCookies(line, name string) {
 	for pair := range strings.SplitSeq(line, ";") {
 		key, value, _ := strings.Cut(pair, "=")
-		if key, value = strings.TrimSpace(key), strings.Trim(value, " \t\""); key == name {
+		if key, value = strings.TrimSpace(key), strings.Trim(value, " \t\""); isNamed(key, name) {
 			v.Exact = append(v.Exact, v.unescape(value, false))
 		} else if v.isAlias(key, name) {
 			v.Others = append(v.Others, v.unescape(value, false))
@@ -72,15 +75,26 @@ func (v *Values) ReadCookies(line, name string) {
 	}
 }
 
+func isWildcard(name string) bool { return strings.IndexByte(name, '*') >= 0 }
+
+func isNamed(key, name string) bool {
+	return key == name || isWildcard(name) && route.MatchGlob(name, key)
+}
+
+var asPHPReads = strings.NewReplacer(" ", "_", ".", "_", "[", "_")
+
 // isAlias reports whether some application reads key as name. PHP reads " s"
 // and "s[]" as "s", and "a.b" as "a_b".
 func (v *Values) isAlias(key, name string) bool {
-	if len(key) < len(name) || !strings.ContainsAny(key, "\x00 .[") {
+	if len(key) < len(name) && !isWildcard(name) || !strings.ContainsAny(key, "\x00 .[") {
 		return v.AnyCase && strings.EqualFold(key, name)
 	}
 	key, _, _ = strings.Cut(strings.TrimLeft(key, " "), "\x00")
 	if base, index, _ := strings.Cut(key, "["); strings.Contains(index, "]") {
 		key = base
+	}
+	if isWildcard(name) {
+		return route.MatchGlob(name, key) || route.MatchGlob(name, asPHPReads.Replace(key))
 	}
 	if len(key) != len(name) {
 		return false
@@ -106,6 +120,15 @@ func (v *Values) unescape(text string, plusIsSpace bool) string {
 		if v.text = route.AppendUnescaped(v.text, piece); more {
 			v.text = append(v.text, ' ')
 		}
+	}
+	return v.since(start)
+}
+
+// Lower is strings.ToLower.
+func (v *Values) Lower(text string) string {
+	start := len(v.text)
+	for _, r := range text {
+		v.text = utf8.AppendRune(v.text, unicode.ToLower(r))
 	}
 	return v.since(start)
 }

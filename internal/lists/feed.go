@@ -4,14 +4,14 @@
 package lists
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weirlimit/weir/internal/netset"
@@ -23,84 +23,75 @@ const (
 	pollInterval = time.Second
 	// A failed fetch is tried again after a pause that doubles between these.
 	firstRetry, lastRetry = 2 * time.Second, 30 * time.Minute
-	// startPatience is how long a start waits for a list of which there is no copy.
-	startPatience = 10 * time.Second
 )
 
-// Feed keeps one list up to date.
-type Feed struct {
-	Source Source
-	List   netset.List
-
+// feed follows one source.
+type feed struct {
+	source   Source
 	copyPath string // empty if there is no folder for it
 	logger   *slog.Logger
-	status   atomic.Pointer[Status]
+	ready    chan struct{} // closed once there is content, or the first try has failed
+	stop     func()
 
-	ready chan struct{} // closed once the list has content, or has failed to get any
-	stop  func()
+	mu      sync.Mutex
+	table   *netset.Table // nil until there is content
+	updated time.Time     // when that came from the source
+	err     error         // of the last failure
+	list    *netset.List  // nil until publishTo
 }
 
-// Status says how a list stands.
-type Status struct {
-	Ranges  int
-	Updated time.Time // when its content came from the source
-	Err     error     // why the last reading failed, if it did
-}
-
-// NewFeed returns an empty list that will keep its copy in folder. It does no I/O.
-func NewFeed(name string, source Source, folder string, logger *slog.Logger) *Feed {
-	f := &Feed{Source: source, logger: logger.With("list", name), ready: make(chan struct{}), stop: func() {}}
+func startFeed(source Source, folder string, logger *slog.Logger) *feed {
+	f := &feed{source: source, logger: logger, ready: make(chan struct{})}
 	if folder != "" {
 		f.copyPath = filepath.Join(folder, source.copyName())
 	}
-	f.status.Store(new(Status))
-	return f
-}
-
-// Start follows the source until Close.
-func (f *Feed) Start() {
-	ctx, cancel := context.WithCancel(context.Background())
 	follow := f.followURL
-	if f.Source.File != "" {
+	if source.File != "" {
 		follow = f.followFile
 	}
+	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { follow(ctx, sync.OnceFunc(func() { close(f.ready) })) })
 	f.stop = func() { cancel(); running.Wait() }
+	return f
 }
 
-// Close stops following the source. The list keeps its content.
-func (f *Feed) Close() { f.stop() }
-
-// Status returns how the list stands now.
-func (f *Feed) Status() Status { return *f.status.Load() }
-
-// Await waits for the first reading after Start, and says why if the list is still empty.
-func (f *Feed) Await() error {
-	var impatience <-chan time.Time
-	if f.Source.URL != "" {
-		impatience = time.After(startPatience)
+// await waits for the first reading, and says why if there is still no content.
+// The deadline is for a server.
+func (f *feed) await(deadline time.Time) error {
+	var late <-chan time.Time
+	if f.source.URL != "" {
+		late = time.After(time.Until(deadline))
 	}
 	select {
 	case <-f.ready:
-	case <-impatience:
-		return fmt.Errorf("the server did not send it within %v", startPatience)
+	case <-late:
 	}
-	if status := f.Status(); status.Ranges == 0 {
-		return status.Err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.table != nil {
+		return nil
 	}
-	return nil
+	return cmp.Or(f.err, errors.New("the server is taking too long"))
 }
 
-func (f *Feed) followFile(ctx context.Context, ready func()) {
-	read := stampOf(f.Source.File)
+// publishTo gives list the content, now and whenever it changes.
+func (f *feed) publishTo(list *netset.List) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.list = list
+	list.Replace(f.table)
+}
+
+func (f *feed) followFile(ctx context.Context, ready func()) {
+	read := stampOf(f.source.File)
 	if err := f.update(ctx); err != nil {
 		f.restore()
 		f.failed(err)
 	}
 	ready()
 	for previous := read; sleep(ctx, pollInterval); {
-		now := stampOf(f.Source.File)
+		now := stampOf(f.source.File)
 		if now.same(previous) && !now.same(read) {
 			read = now
 			f.failed(f.update(ctx))
@@ -109,26 +100,26 @@ func (f *Feed) followFile(ctx context.Context, ready func()) {
 	}
 }
 
-func (f *Feed) followURL(ctx context.Context, ready func()) {
+func (f *feed) followURL(ctx context.Context, ready func()) {
 	var pause time.Duration
 	if f.restore() {
-		pause = min(time.Until(f.Status().Updated.Add(f.Source.Refresh)), f.Source.Refresh)
+		pause = min(time.Until(f.updated.Add(f.source.Refresh)), f.source.Refresh)
 		ready()
 	}
 	defer ready()
 	for retry := firstRetry; sleep(ctx, pause); ready() {
 		if err := f.update(ctx); err == nil {
-			pause, retry = f.Source.Refresh, firstRetry
+			pause, retry = f.source.Refresh, firstRetry
 		} else if ctx.Err() == nil {
 			f.failed(err)
-			pause, retry = min(retry, f.Source.Refresh), min(2*retry, lastRetry)
+			pause, retry = min(retry, f.source.Refresh), min(2*retry, lastRetry)
 		}
 	}
 }
 
 // update replaces the list and its copy with what the source holds, if that is good.
-func (f *Feed) update(ctx context.Context) error {
-	source, err := f.Source.open(ctx)
+func (f *feed) update(ctx context.Context) error {
+	source, err := f.source.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -148,7 +139,7 @@ func (f *Feed) update(ctx context.Context) error {
 }
 
 // restore fills the list from its copy, if there is a good one.
-func (f *Feed) restore() bool {
+func (f *feed) restore() bool {
 	file, err := os.Open(f.copyPath)
 	if err != nil {
 		return false
@@ -163,24 +154,26 @@ func (f *Feed) restore() bool {
 	return true
 }
 
-func (f *Feed) replace(table *netset.Table, updated time.Time) {
-	f.List.Replace(table)
-	f.status.Store(&Status{Ranges: table.Len(), Updated: updated})
+func (f *feed) replace(table *netset.Table, updated time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.table, f.updated = table, updated; f.list != nil {
+		f.list.Replace(table)
+	}
 }
 
 // failed reports err, unless it is nil.
-func (f *Feed) failed(err error) {
+func (f *feed) failed(err error) {
 	if err == nil {
 		return
 	}
-	status := f.Status()
-	status.Err = err
-	if status.Ranges > 0 {
-		f.logger.Warn("cannot read the list; its last good copy stays in use", "error", err, "ranges", status.Ranges, "from", status.Updated.Format(time.RFC3339))
-	} else if f.Source.URL != "" {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.err = err; f.table != nil {
+		f.logger.Warn("cannot read the list; its last good copy stays in use", "error", err, "ranges", f.table.Len(), "from", f.updated.Format(time.RFC3339))
+	} else if f.source.URL != "" {
 		f.logger.Error("cannot fetch the list; it is empty until a retry succeeds", "error", err)
 	}
-	f.status.Store(&status)
 }
 
 // stamp tells cheaply that a file has changed, been replaced or gone.

@@ -69,17 +69,27 @@ func TestReadRefusesDamage(t *testing.T) {
 	}
 }
 
-func holds(f *Feed, addr string) bool {
-	var set netset.Set
-	return set.AddFrom(netset.Lists{"it": &f.List}, "@it") == nil && set.Contains(netip.MustParseAddr(addr))
+// kept is a keeper of one list.
+type kept struct {
+	Keeper
+	list netset.List
+	log  testenv.Transcript
 }
 
-func start(t *testing.T, source Source, folder string, log io.Writer) (*Feed, error) {
-	f := NewFeed("it", source, folder, slog.New(slog.NewTextHandler(log, nil)))
-	f.Start()
-	t.Cleanup(f.Close)
-	return f, f.Await()
+func start(t *testing.T, source Source, folder string, required bool) (*kept, error) {
+	k := new(kept)
+	k.Keeper = Keeper{Folder: folder, Logger: slog.New(slog.NewTextHandler(&k.log, nil))}
+	t.Cleanup(k.Close)
+	_, err := k.Follow(map[string]Want{"it": {source, &k.list, required}})
+	return k, err
 }
+
+func holds(k *kept, addr string) bool {
+	var set netset.Set
+	return set.AddFrom(netset.Lists{"it": &k.list}, "@it") == nil && set.Contains(netip.MustParseAddr(addr))
+}
+
+func (k *kept) warnings() int { return strings.Count(k.log.String(), "last good copy") }
 
 func TestFileIsFollowedAndOutlivesDamage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -91,12 +101,11 @@ func TestFileIsFollowedAndOutlivesDamage(t *testing.T) {
 			time.Sleep(settle)
 			synctest.Wait()
 		}
-		if _, err := start(t, source, folder, io.Discard); !os.IsNotExist(err) {
+		if _, err := start(t, source, folder, true); !os.IsNotExist(err) {
 			t.Errorf("without a file or a copy: %v", err)
 		}
 		save("192.0.2.1\n", 0)
-		var log testenv.Transcript
-		f, err := start(t, source, folder, &log)
+		f, err := start(t, source, folder, true)
 		if save("198.51.100.1\n", pollInterval); err != nil || !holds(f, "192.0.2.1") {
 			t.Fatalf("took a file that had not settled, or failed: %v", err)
 		}
@@ -105,15 +114,15 @@ func TestFileIsFollowedAndOutlivesDamage(t *testing.T) {
 		}
 		for _, damaged := range []string{"", "203.0.113.1\n203.0."} {
 			save(damaged, 2*pollInterval)
-			restarted, err := start(t, source, folder, io.Discard)
-			for _, f := range []*Feed{f, restarted} {
-				if err != nil || f.Status().Err == nil || f.Status().Ranges != 2 || !holds(f, "198.51.100.2") {
-					t.Errorf("after %q: %v, %+v", damaged, err, f.Status())
+			restarted, err := start(t, source, folder, true)
+			for _, f := range []*kept{f, restarted} {
+				if err != nil || f.warnings() == 0 || holds(f, "203.0.113.1") || !holds(f, "198.51.100.2") {
+					t.Errorf("after %q: %v, %s", damaged, err, &f.log)
 				}
 			}
 		}
-		if got := strings.Count(log.String(), "last good copy"); got != 2 {
-			t.Errorf("said so %d times:\n%s", got, log.String())
+		if got := f.warnings(); got != 2 {
+			t.Errorf("said so %d times:\n%s", got, &f.log)
 		}
 		if files, _ := os.ReadDir(folder); len(files) != 1 {
 			t.Errorf("the folder holds %v", files)
@@ -134,9 +143,11 @@ func TestURLIsRefreshedAndOutlivesFailure(t *testing.T) {
 	}))
 	defer server.Close()
 	source, folder := Source{URL: server.URL + "/?token=secret", Refresh: 10 * time.Millisecond}, t.TempDir()
-	var log testenv.Transcript
-	f, err := start(t, source, folder, &log)
-	if err == nil || !strings.Contains(err.Error(), "503") || holds(f, "192.0.2.1") {
+	if _, err := start(t, source, folder, true); err == nil {
+		t.Error("went without a required list")
+	}
+	f, err := start(t, source, folder, false)
+	if err != nil || !strings.Contains(f.log.String(), "503") || holds(f, "192.0.2.1") {
 		t.Fatalf("got %v", err)
 	}
 	body.Store(google)
@@ -146,15 +157,15 @@ func TestURLIsRefreshedAndOutlivesFailure(t *testing.T) {
 	f.Close()
 
 	before := fetches.Load()
-	fresh, err := start(t, Source{URL: source.URL, Refresh: time.Hour}, folder, &log)
+	fresh, err := start(t, Source{URL: source.URL, Refresh: time.Hour}, folder, true)
 	if err != nil || !holds(fresh, "198.51.100.1") || fetches.Load() > before+1 { // one may have been under way
 		t.Errorf("with a fresh copy: %v, %d fetches", err, fetches.Load()-before)
 	}
 	server.Close()
-	restarted, err := start(t, source, folder, &log)
-	testenv.Eventually(t, "the warning", func() bool { return restarted.Status().Err != nil })
-	if err != nil || !holds(restarted, "198.51.100.1") || !strings.Contains(log.String(), "last good copy") || strings.Contains(log.String(), "secret") {
-		t.Errorf("with the server gone: %v\n%s", err, log.String())
+	restarted, err := start(t, source, folder, true)
+	testenv.Eventually(t, "the warning", func() bool { return restarted.warnings() > 0 })
+	if err != nil || !holds(restarted, "198.51.100.1") || strings.Contains(restarted.log.String(), "secret") {
+		t.Errorf("with the server gone: %v\n%s", err, &restarted.log)
 	}
 }
 

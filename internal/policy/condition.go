@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/route"
@@ -13,10 +14,20 @@ type Condition struct {
 	Fields   []Field
 }
 
-// Field is a part of a request, and the text that it must fit.
+// Field is a part of a request, and the texts of which it must fit one.
 type Field struct {
-	Part Part
-	Text route.Glob
+	Part  Part
+	Texts []route.Glob
+	lower bool // the part is compared in lower case
+}
+
+// UserAgent returns the field that fits a User-Agent with one of texts in it, in any letter case.
+func UserAgent(texts []string) Field {
+	field := Field{Part: Part{FromHeader, "User-Agent"}, lower: true}
+	for _, text := range texts {
+		field.Texts = append(field.Texts, route.NewGlob("*"+strings.ToLower(text)+"*"))
+	}
+	return field
 }
 
 func (c Condition) needsAddress() bool { return c.Networks != nil }
@@ -35,11 +46,17 @@ func (r *Reading) fits(field Field, exempts bool) bool {
 	v := &r.values
 	v.Reset()
 	r.read(field.Part)
+	fits := func(text string) bool {
+		if field.lower {
+			text = v.Lower(text)
+		}
+		return slices.ContainsFunc(field.Texts, func(g route.Glob) bool { return g.Match(text) })
+	}
 	if exempts {
 		if len(v.Exact) == 0 {
 			return r.Mode == Screen && field.Part.Source == FromValue
 		}
-		misfits := func(text string) bool { return !field.Text.Match(text) }
+		misfits := func(text string) bool { return !fits(text) }
 		return !slices.ContainsFunc(v.Exact, misfits) && !slices.ContainsFunc(v.Others, misfits)
 	}
 	if field.Part.holdsCredentials() {
@@ -48,5 +65,29 @@ func (r *Reading) fits(field Field, exempts bool) bool {
 			v.Others = append(v.Others, respelled)
 		}
 	}
-	return slices.ContainsFunc(v.Exact, field.Text.Match) || slices.ContainsFunc(v.Others, field.Text.Match)
+	return slices.ContainsFunc(v.Exact, fits) || slices.ContainsFunc(v.Others, fits)
 }
+
+// readWildcard is read for a header or a value with * in its name.
+func (r *Reading) readWildcard(part Part) {
+	v := &r.values
+	if part.Source == FromValue {
+		for name, value := range r.Values {
+			if route.MatchGlob(part.Name, name) {
+				v.Exact = append(v.Exact, value)
+			}
+		}
+		return
+	}
+	r.lines = r.Header.Names(r.lines[:0])
+	slices.Sort(r.lines)
+	for _, name := range slices.Compact(r.lines) {
+		if lower := v.Lower(name); route.MatchGlob(part.Name, lower) {
+			v.Exact = r.Header.Values(v.Exact, name)
+		} else if strings.ContainsAny(name, "_.") && route.MatchGlob(part.Name, asCGIReads.Replace(lower)) {
+			v.Others = r.Header.Values(v.Others, name)
+		}
+	}
+}
+
+var asCGIReads = strings.NewReplacer("_", "-", ".", "-")

@@ -19,11 +19,11 @@ func (r *Reading) addCovers(rule *Rule, match route.Match) error {
 	if rule.KeyFunc != nil && r.Program == nil && r.Key == "" {
 		return rule.cannotAnswer("rule %q takes its key from KeyFunc, which only the middleware can call; give the key", rule.Name)
 	}
-	parts, client := rule.Key, r.Client
+	parts, addr, client := rule.Key, r.Addr, r.Client
 	if r.Key != "" {
 		// The key stands for a rule's only part, so that asking by name and by
 		// request share a counter.
-		if client = r.Policy.Client(r.keyAddr); len(parts) > 1 {
+		if addr, client = r.keyAddr, r.Policy.Client(r.keyAddr); len(parts) > 1 {
 			parts = givenText
 		}
 	}
@@ -45,14 +45,13 @@ func (r *Reading) addCovers(rule *Rule, match route.Match) error {
 		keys = 1
 	}
 	for combination := range keys {
-		// Growing in place reuses the buffer of the key that stood there before.
-		r.Covers = slices.Grow(r.Covers, 1)[:len(r.Covers)+1]
-		cover := &r.Covers[len(r.Covers)-1]
-		cover.Rule, cover.Ambiguous = rule, ambiguous
-		cover.Key.Start(rule.Name)
+		cover := r.newCover(rule)
+		cover.Ambiguous = ambiguous
 		for i, texts := range r.texts {
 			if text := texts[combination%len(texts)]; text != byAddress {
 				cover.Key.AddText(text)
+			} else if parts[i].Source == FromNetwork {
+				cover.Key.AddNetwork(rule.Prefix.Network(addr))
 			} else if parts[i].Source != FromNothing {
 				cover.Key.AddNetwork(client)
 			}
@@ -60,6 +59,15 @@ func (r *Reading) addCovers(rule *Rule, match route.Match) error {
 		}
 	}
 	return nil
+}
+
+func (r *Reading) newCover(rule *Rule) *Cover {
+	// Growing in place reuses the buffer of the key that stood there before.
+	r.Covers = slices.Grow(r.Covers, 1)[:len(r.Covers)+1]
+	cover := &r.Covers[len(r.Covers)-1]
+	cover.Rule, cover.Ambiguous, cover.Pass = rule, false, NoPass
+	cover.Key.Start(rule.Name)
+	return cover
 }
 
 var givenText = []Part{{Source: FromValue}}
@@ -70,7 +78,7 @@ func (r *Reading) readings(texts []string, part Part, rule *Rule, match route.Ma
 	v := &r.values
 	v.Exact, v.Others = v.Exact[:0], v.Others[:0]
 	switch from := part.Source; {
-	case from == FromNothing, from == FromIP && (r.Key == "" || r.keyAddr.IsValid()):
+	case from == FromNothing, from <= FromNetwork && (r.Key == "" || r.keyAddr.IsValid()):
 		return append(texts, byAddress)
 	case from == FromParam && r.Key != "":
 		return append(texts, r.target.CleanParam(r.Key))

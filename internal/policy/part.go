@@ -14,6 +14,7 @@ type Source uint8
 // The sources. From FromPath on they are the same for all clients.
 const (
 	FromIP Source = iota
+	FromNetwork
 	FromFunc
 	FromHeader
 	FromCookie
@@ -27,7 +28,7 @@ const (
 )
 
 var (
-	plainSources = map[string]Source{"ip": FromIP, "path": FromPath, "method": FromMethod, "host": FromHost, "global": FromNothing}
+	plainSources = map[string]Source{"ip": FromIP, "network": FromNetwork, "path": FromPath, "method": FromMethod, "host": FromHost, "global": FromNothing}
 	namedSources = map[string]Source{"header": FromHeader, "cookie": FromCookie, "query": FromQuery, "param": FromParam, "value": FromValue}
 )
 
@@ -46,7 +47,7 @@ func ParsePart(text string) (Part, error) {
 	}
 	switch _, ok := namedSources[kind]; {
 	case !ok:
-		return Part{}, errors.New("is not a part of a key; write ip, path, method, host, global, header:NAME, cookie:NAME, query:NAME, param:NAME or value:NAME, and several as a list")
+		return Part{}, errors.New("is not a part of a key; write ip, network, path, method, host, global, header:NAME, cookie:NAME, query:NAME, param:NAME or value:NAME, and several as a list")
 	case strings.Contains(name, ","):
 		return Part{}, errors.New("looks like several parts; write them as a list, like [ip, value:user]")
 	default:
@@ -65,6 +66,8 @@ func NamedPart(kind, name string) (Part, error) {
 		return Part{}, errors.New("does not name one header; write a name like X-Api-Key")
 	case from == FromHeader && strings.EqualFold(name, "Host"):
 		return Part{Source: FromHost}, nil
+	case from == FromHeader && strings.Contains(name, "*"):
+		name = strings.ToLower(name)
 	case from == FromHeader:
 		name = textproto.CanonicalMIMEHeaderKey(name)
 	}

@@ -9,20 +9,23 @@ import (
 
 	"github.com/weirlimit/weir/internal/namehash"
 	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/page"
 	"github.com/weirlimit/weir/internal/route"
 )
 
 // Policy is a configuration made ready for requests. It never changes once it
 // is in use, so a decision sees one policy from start to end.
 type Policy struct {
-	Denied       netset.Map[bool] // false for a network of the allow list
+	Lists        netset.Lists
+	Allow, Deny  netset.Set
 	Trusted      netset.Set
 	ClientHeader string // canonical
 	IPv6Prefix   int
 
 	StandardFields, LegacyFields bool
 	CORSOrigins                  []string
-	Refusals                     Refusals // for what no rule refuses
+	Refusals                     Refusals       // for what no rule refuses
+	Template                     *page.Template // in place of the built-in pages; may be nil
 	OnFailure                    FailureMode
 
 	rules       []*Rule

@@ -16,7 +16,8 @@ import (
 // allocates nothing.
 type Reading struct {
 	Request
-	Policy *Policy
+	Policy  *Policy
+	Signing Signing
 	// Client is the network that Addr counts as, or zero.
 	Client netip.Prefix
 	// Preflight is the method that a CORS preflight names, if the request is one.
@@ -73,7 +74,7 @@ func (r *Reading) readNames() error {
 		if rule == nil {
 			return Invalid("there is no rule named %.80q", name)
 		}
-		if len(rule.Limits.Store) == 0 && rule.Plan == nil && r.Mode != Hold {
+		if len(rule.Limits.Store) == 0 && rule.Plan == nil && !rule.Limits.Denies && r.Mode != Hold {
 			return Invalid("rule %q only counts requests in flight, which takes the middleware or the gateway", name)
 		}
 		if _, repeated := r.seen[rule]; !repeated {
@@ -133,6 +134,10 @@ func (r *Reading) First(name string) string {
 // read adds to r.values all that the request has for a part.
 func (r *Reading) read(part Part) {
 	v := &r.values
+	if (part.Source == FromHeader || part.Source == FromValue) && strings.IndexByte(part.Name, '*') >= 0 {
+		r.readWildcard(part)
+		return
+	}
 	switch part.Source {
 	case FromHeader:
 		v.Exact = r.Header.Values(v.Exact, part.Name)

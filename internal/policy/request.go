@@ -68,10 +68,12 @@ const (
 
 // Header gives a request's header lines.
 type Header interface {
-	// Values appends each line of a name, which is canonical or one of OddNames.
+	// Values appends each line of a name, which is canonical or one that these gave.
 	Values(dst []string, name string) []string
 	// OddNames appends the names that hold '_' or '.', which CGI reads as '-'.
 	OddNames(dst []string) []string
+	// Names appends all names.
+	Names(dst []string) []string
 }
 
 // HeaderMap is a [Header] with canonical names, such as an http.Header.
@@ -79,6 +81,14 @@ type HeaderMap map[string][]string
 
 // Values implements [Header].
 func (h HeaderMap) Values(dst []string, name string) []string { return append(dst, h[name]...) }
+
+// Names implements [Header].
+func (h HeaderMap) Names(dst []string) []string {
+	for name := range h {
+		dst = append(dst, name)
+	}
+	return dst
+}
 
 // OddNames implements [Header].
 func (h HeaderMap) OddNames(dst []string) []string {

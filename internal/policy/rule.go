@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirlimit/weir/internal/page"
 	"github.com/weirlimit/weir/internal/route"
 	"github.com/weirlimit/weir/store"
 )
@@ -17,8 +18,10 @@ type Rule struct {
 	Match, Except, CountMatch []*route.Pattern
 	When, Unless              []Condition
 	Key                       []Part
+	Prefix                    Prefix // zero unless Key has the network
 
 	Limits      *Limits
+	Challenge   *Challenge // may be nil
 	Cost        int64
 	CountStatus []int
 	Bans        []time.Duration
@@ -43,7 +46,7 @@ type Rule struct {
 // Seal works out what follows from r's other fields, once those are set.
 func (r *Rule) Seal() {
 	r.Start = store.RuleFingerprint(r.Name)
-	r.Plain = len(r.Limits.Store) == 1 && r.Plan == nil && !r.Shadow && len(r.CountStatus) == 0 &&
+	r.Plain = len(r.Limits.Store) == 1 && r.Plan == nil && r.Challenge == nil && !r.Shadow && len(r.CountStatus) == 0 &&
 		(len(r.Key) > 1 || r.Key[0].takesTextAsGiven())
 }
 
@@ -57,7 +60,12 @@ type Limits struct {
 	MaxCost int64
 	// Names and Policies are each limit's name and RateLimit-Policy item.
 	Names, Policies []string
+	// Denies refuses every request, for good.
+	Denies bool
 }
+
+// DenyAll is for a request that a rule never admits.
+var DenyAll = &Limits{MaxCost: store.MaxCount, Denies: true}
 
 // NoLimits is for a request that a rule covers but does not count.
 var NoLimits = &Limits{MaxCost: store.MaxCount}
@@ -86,6 +94,11 @@ type Refusals []Refusal
 type Refusal struct {
 	Status            int
 	Body, ContentType string
+
+	// Page, unless it is zero, replaces Body for a client that prefers HTML.
+	Page     page.Kind
+	Template *page.Template // nil for the policy's
+	Label    string         // what the page calls the rule
 }
 
 // Sampler lets one line through every ten seconds, so that a flood cannot fill

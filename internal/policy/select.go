@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/weirlimit/weir/internal/route"
 	"github.com/weirlimit/weir/store"
@@ -17,6 +18,9 @@ type Cover struct {
 	Cost   int64
 	// Ambiguous reports that the request has over MaxKeys keys under the rule.
 	Ambiguous bool
+	// Pass is for a rule with a Challenge, and PassLeft the wait of an EarlyPass.
+	Pass     PassState
+	PassLeft time.Duration
 	// Descriptors has a bit for each of the request's, if any, that leads to this key.
 	Descriptors uint64
 }
@@ -90,6 +94,9 @@ func (r *Reading) selectIfConditionsHold(ctx context.Context, rule *Rule, match 
 	}
 	for i := first; i < len(r.Covers); i++ {
 		r.Covers[i].Limits, r.Covers[i].Cost = limits, cost
+	}
+	if rule.Challenge != nil && len(limits.Store) > 0 {
+		return r.applyPass(rule, match, first)
 	}
 	return nil
 }

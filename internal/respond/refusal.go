@@ -4,24 +4,30 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"regexp"
 
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/page"
 	"github.com/weirlimit/weir/internal/policy"
 )
 
 var refusalKinds = [engine.Outcomes]struct {
 	status int
 	detail string
+	page   page.Kind
 	// own marks a refusal that is not for asking too much, and so is never worded as a rule says.
 	own bool
 }{
-	engine.Limited:     {http.StatusTooManyRequests, "Too many requests. Wait for the time in Retry-After.", false},
-	engine.Banned:      {http.StatusForbidden, "This client is banned for the time in Retry-After.", false},
-	engine.Denied:      {http.StatusForbidden, "This address is not allowed.", false},
-	engine.Busy:        {http.StatusServiceUnavailable, "Too many requests are in progress. Try again shortly.", false},
-	engine.Unavailable: {http.StatusServiceUnavailable, "The limit cannot be checked right now. Try again shortly.", true},
-	engine.Invalid:     {http.StatusBadRequest, "The request has too many different values for what it is counted by. Send one.", true},
+	engine.Limited:     {http.StatusTooManyRequests, "Too many requests. Wait for the time in Retry-After.", page.Limited, false},
+	engine.Banned:      {http.StatusForbidden, "This client is banned for the time in Retry-After.", page.Banned, false},
+	engine.Denied:      {http.StatusForbidden, "This request is not allowed.", page.Denied, false},
+	engine.Busy:        {http.StatusServiceUnavailable, "Too many requests are in progress. Try again shortly.", page.Busy, false},
+	engine.Unavailable: {http.StatusServiceUnavailable, "The limit cannot be checked right now. Try again shortly.", page.Unavailable, true},
+	engine.Invalid:     {http.StatusBadRequest, "The request has too many different values for what it is counted by. Send one.", 0, true},
+	engine.Challenged:  {http.StatusTooManyRequests, "", 0, true},
 }
+
+var htmlTag = regexp.MustCompile(`(?i)<!doctype html|<(html|head|body|meta|script|style|br|hr|img)[\s/>]|</(a|b|center|div|em|h[1-6]|i|main|p|pre|section|span|strong|table|ul)>|^\s*<(p|h[1-6]|div)[\s>]`)
 
 // Refusals returns a rule's responses, with what custom sets in place of weir's own.
 func Refusals(label string, custom policy.Refusal) policy.Refusals {
@@ -32,11 +38,19 @@ func Refusals(label string, custom policy.Refusal) policy.Refusals {
 			refusal = policy.Refusal{}
 		}
 		refusal.Status = cmp.Or(refusal.Status, kind.status)
+		if refusal.Body == "" || refusal.Template != nil {
+			refusal.Page, refusal.Label = kind.page, label
+		}
+		if outcome == engine.Denied && label == "" {
+			kind.detail = "This address is not allowed."
+		}
 		contentType := "text/plain; charset=utf-8"
 		if refusal.Body == "" {
 			contentType, refusal.Body = ProblemType, Problem(refusal.Status, kind.detail, label)
 		} else if json.Valid([]byte(refusal.Body)) {
 			contentType = "application/json"
+		} else if htmlTag.MatchString(refusal.Body) {
+			contentType = page.ContentType
 		}
 		refusal.ContentType = cmp.Or(refusal.ContentType, contentType)
 		all[outcome] = refusal

@@ -22,7 +22,7 @@ type Response struct {
 	Body   string
 
 	legacy legacy
-	text   []byte // backs the fields' values; only appended to
+	text   []byte // backs the fields' values and a page; only appended to
 }
 
 // Field is a header line. Its name is in net/http's canonical form.
@@ -49,8 +49,8 @@ func (r *Response) BuildForProxy(v *engine.Verdict) {
 	if r.addLimitFields(v); v.Admitted() {
 		return
 	}
-	r.Status, r.Body = v.Status, v.Refusal.Body
-	r.add("Content-Type", v.Refusal.ContentType)
+	r.Status = v.Status
+	r.setBody(v)
 	r.add("Cache-Control", "no-store")
 	if v.RetryAfter > 0 {
 		r.addNumber("Retry-After", duration.Seconds(v.RetryAfter))
@@ -69,12 +69,14 @@ func (r *Response) addNumber(name string, n int64) {
 }
 
 // addSince adds a field whose value is what was appended to r.text from start on.
-func (r *Response) addSince(name string, start int) {
-	r.add(name, unsafe.String(unsafe.SliceData(r.text[start:]), len(r.text)-start))
+func (r *Response) addSince(name string, start int) { r.add(name, r.since(start)) }
+
+func (r *Response) since(start int) string {
+	return unsafe.String(unsafe.SliceData(r.text[start:]), len(r.text)-start)
 }
 
 // listFields are added to what a header has. Any other field replaces it.
-var listFields = []string{policyField, stateField, "Vary", "Access-Control-Expose-Headers"}
+var listFields = []string{policyField, stateField, "Vary", "Set-Cookie", "Access-Control-Expose-Headers"}
 
 // AddTo copies the fields to a header that may have the application's own.
 func (r *Response) AddTo(header http.Header) {

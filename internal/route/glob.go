@@ -20,3 +20,15 @@ func (g Glob) Match(text string) bool {
 	}
 	return ok && strings.HasSuffix(text, g[len(g)-1])
 }
+
+// MatchGlob is Match for a glob that is still text.
+func MatchGlob(glob, text string) bool {
+	var room [8]string
+	pieces := room[:0]
+	for more := true; more; {
+		var piece string
+		piece, glob, more = strings.Cut(glob, "*")
+		pieces = append(pieces, piece)
+	}
+	return Glob(pieces).Match(text)
+}

@@ -1,0 +1,61 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/page"
+)
+
+func (f *File) readLists(v value) error {
+	if v.kind != mapping {
+		return v.fault("takes names, each with a file or a url; write it like {cloud: {file: ranges.txt}}")
+	}
+	f.Limiter.Lists = make(map[string]weir.List, len(v.fields))
+	for _, named := range v.fields {
+		var list weir.List
+		err := fields{
+			"file":    one(&list.File, f.parsePath),
+			"url":     one(&list.URL, parseText),
+			"refresh": one(&list.Refresh, parseDuration),
+		}.read(v.child(named))
+		if err != nil {
+			return err
+		}
+		f.Limiter.Lists[named.name] = list
+	}
+	return nil
+}
+
+func challengeReader(challenge *weir.Challenge) reader {
+	return fields{
+		"limit":  many(&challenge.Limit, weir.ParseRate),
+		"passes": one(&challenge.Passes, wholeFrom(1)),
+		"total":  many(&challenge.Total, weir.ParseRate),
+		"proof":  one(&challenge.Proof, parseWord),
+		"valid":  one(&challenge.Valid, parseDuration),
+	}.read
+}
+
+// readPage returns what the file of that name holds.
+func (f *File) readPage(name string) (string, error) {
+	path, err := f.parsePath(name)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() == 0) {
+		return "", fmt.Errorf("%s holds no page; give a file of HTML", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	html, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), page.MaxTemplate+1))
+	return string(html), err
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"bytes"
+
+	"github.com/weirlimit/weir/internal/pass"
+	"github.com/weirlimit/weir/internal/policy"
+)
+
+// seeOther is the status that sends a browser on from a challenge.
+const seeOther = 303
+
+// keyedSigner is a signer and the secret that it was made from.
+type keyedSigner struct {
+	secret []byte
+	*pass.Signer
+}
+
+// Signer returns the signer of passes. It follows the store's secret, which
+// changes when a fleet's own comes within reach.
+func (e *Engine) Signer() *pass.Signer {
+	secret, current := []byte(e.ownSecret), e.signer.Load()
+	if current == nil || !bytes.Equal(current.secret, secret) {
+		current = &keyedSigner{bytes.Clone(secret), pass.NewSigner(secret)}
+		e.signer.Store(current)
+	}
+	return current.Signer
+}
+
+// meetReturn catches a browser that comes back from a challenge with its pass.
+// It is sent on to the URL without the marker, or waits out the rest of its time,
+// and nothing is charged.
+func (v *Verdict) meetReturn() {
+	if _, marked := pass.CutMarker(v.Request.Query); !marked || v.anyRule((*RuleResult).refuses) || !v.Request.OpensPage() {
+		return
+	}
+	for i := range v.Rules {
+		if r := &v.Rules[i]; r.Pass >= policy.EarlyPass && !r.Rule.Shadow {
+			r.Outcome, r.Wait = Challenged, r.PassLeft
+		}
+	}
+}
+
+func (r *RuleResult) yieldsToPass() bool {
+	return r.Outcome == Limited && r.Rule.Challenge != nil && r.Pass != policy.GoodPass
+}
+
+// offerPasses turns refusals into challenges, unless the request would be refused
+// with a pass as well.
+func (v *Verdict) offerPasses() {
+	if !v.anyRule((*RuleResult).yieldsToPass) || !v.Request.OpensPage() ||
+		v.anyRule(func(r *RuleResult) bool { return r.refuses() && !r.yieldsToPass() }) {
+		return
+	}
+	for i := range v.Rules {
+		if r := &v.Rules[i]; r.yieldsToPass() {
+			r.Outcome = Challenged
+		}
+	}
+}
+
+// Challenger returns the result behind the outcome Challenged.
+func (v *Verdict) Challenger() *RuleResult {
+	for i := range v.Rules {
+		if r := &v.Rules[i]; r.Outcome == Challenged && r.Rule.Name == v.Rule {
+			return r
+		}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package respond
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/page"
+	"github.com/weirlimit/weir/internal/pass"
+	"github.com/weirlimit/weir/internal/policy"
+)
+
+// setBody gives a refusal its body: a page for a client that prefers one.
+func (r *Response) setBody(v *engine.Verdict) {
+	switch refusal := v.Refusal; {
+	case v.Outcome == engine.Challenged:
+		r.challenge(v)
+	case refusal.Page != 0 && v.Request.PrefersHTML():
+		p := page.Page{Kind: refusal.Page, Status: r.Status, Rule: refusal.Label, Wait: v.RetryAfter}
+		r.setPage(&p, cmp.Or(refusal.Template, v.Request.Policy.Template))
+	default:
+		r.Body = refusal.Body
+		r.add("Content-Type", refusal.ContentType)
+	}
+}
+
+// BuildFailure sets r to the answer to an admitted request that the application
+// did not answer, such as a 502. The detail is for clients that get no page.
+func (r *Response) BuildFailure(v *engine.Verdict, status int, detail string) {
+	r.reset()
+	r.addLimitFields(v)
+	if r.Status = status; v.Request.PrefersHTML() {
+		r.setPage(&page.Page{Kind: page.Unavailable, Status: status}, v.Request.Policy.Template)
+	} else {
+		r.Body = Problem(status, detail, "")
+		r.add("Content-Type", ProblemType)
+	}
+	r.add("Cache-Control", "no-store")
+	r.exposeToOrigin(&v.Request)
+}
+
+func (r *Response) setPage(p *page.Page, custom *page.Template) {
+	r.add("Content-Type", page.ContentType)
+	start := len(r.text)
+	r.text = p.Append(r.text, custom)
+	r.Body = r.since(start)
+}
+
+// challenge answers with the step that the browser is at. The first page leads to
+// the same URL with a marker, which in turn leads to the URL itself if the pass
+// has come along, and otherwise to a page that says why not.
+func (r *Response) challenge(v *engine.Verdict) {
+	req, rule := &v.Request, v.Challenger()
+	query, returned := pass.CutMarker(req.Query)
+	if rule.Pass == policy.GoodPass {
+		r.add("Location", r.link(req.Path, query, ""))
+		return
+	}
+	p := page.Page{Kind: page.Wait, Wait: cmp.Or(rule.PassLeft, pass.Delay)}
+	c, marker := rule.Rule.Challenge, pass.Marker
+	switch {
+	case rule.Pass == policy.EarlyPass: // a new one would start its wait again
+	case c.Proof == pass.Wait:
+		start := len(r.text)
+		r.text = append(append(r.text, c.Proof.Cookie()...), '=')
+		r.text = req.Signing.Signer().Issue(r.text, c.Proof, req.Client, time.Now())
+		r.text = append(appendAttributes(r.text, c.Valid), "; HttpOnly"...)
+		r.addSince("Set-Cookie", start)
+	default:
+		start := len(r.text)
+		r.text = req.Signing.Signer().Issue(r.text, c.Proof, req.Client, time.Now())
+		p.Kind, p.Pass, start = page.Work, r.since(start), len(r.text)
+		r.text = appendAttributes(r.text, c.Valid)
+		p.Attributes = r.since(start)
+	}
+	if returned && rule.Pass == policy.NoPass {
+		p.Kind, marker = page.NoCookie, ""
+	} else if returned && rule.Pass == policy.BadPass {
+		p.Kind, marker = page.BadPass, ""
+	}
+	p.Link = r.link(req.Path, query, marker)
+	r.setPage(&p, nil)
+}
+
+func appendAttributes(dst []byte, valid time.Duration) []byte {
+	return strconv.AppendInt(append(dst, "; Path=/; SameSite=Lax; Max-Age="...), duration.Seconds(valid), 10)
+}
+
+// link returns a reference to the request's own path with another query. It is
+// relative, so it holds behind a proxy that strips a prefix, and leads to no other site.
+func (r *Response) link(path, query, marker string) string {
+	start := len(r.text)
+	switch {
+	case query == "" && marker == "":
+		r.text = appendInURL(append(r.text, "./"...), path[strings.LastIndexByte(path, '/')+1:])
+	case query == "" || marker == "":
+		r.text = append(appendInURL(append(r.text, '?'), query), marker...)
+	default:
+		r.text = append(append(appendInURL(append(r.text, '?'), query), '&'), marker...)
+	}
+	return r.since(start)
+}
+
+// appendInURL escapes the bytes that no browser sends as they are.
+func appendInURL(dst []byte, text string) []byte {
+	const hex = "0123456789ABCDEF"
+	for i := range len(text) {
+		if c := text[i]; c <= ' ' || c > '~' || c == '"' || c == '#' || c == '<' || c == '>' {
+			dst = append(dst, '%', hex[c>>4], hex[c&15])
+		} else {
+			dst = append(dst, c)
+		}
+	}
+	return dst
+}
