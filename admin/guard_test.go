@@ -90,7 +90,7 @@ func TestMountsUnderAnyPrefix(t *testing.T) {
 		mux.Handle("/ops/weir/", handler)
 		server := httptest.NewServer(mux)
 		defer server.Close()
-		for path, want := range map[string]string{"": "<title>", "/": "<title>", "/assets/main.js": "import", "/metrics": "weir_bans 0", "/api/v1/bans": `"bans"`} {
+		for path, want := range map[string]string{"": "<title>", "/": "<title>", "/assets/main.js": "import", "/metrics": "weir_bans_in_force 0", "/api/v1/bans": `"bans"`} {
 			response, err := server.Client().Get(server.URL + "/ops/weir" + path)
 			if err != nil {
 				t.Fatal(err)

@@ -33,7 +33,7 @@ var (
 	memoryLimit    = describe("memory_limit_bytes", "The bound on per-client state in this process.")
 	countersHeld   = describe("counters", "Counters in this process's memory.")
 	evictionsTotal = describe("evictions_total", "Live state given up for lack of memory.", "kind")
-	bansInForce    = describe("bans", "Bans in force. With a shared store, every instance reports those of all.")
+	bansInForce    = describe("bans_in_force", "Bans in force. With a shared store, every instance reports those of all.")
 	bansTotal      = describe("bans_total", "Bans that rules have started at this instance.", "rule", "shadow")
 	banFileFailing = describe("ban_file_failing", "1 while bans are not reaching the state file.")
 	reloadsTotal   = describe("reloads_total", "Attempts to load new rules.", "result")

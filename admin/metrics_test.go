@@ -28,7 +28,7 @@ func TestMetrics(t *testing.T) {
 		`weir_decisions_total{outcome="limited",rule="trial",shadow="true"} 3`,
 		`weir_decisions_total{outcome="admitted",rule="sms",shadow="false"} 0`,
 		`weir_bans_total{rule="api",shadow="false"} 1`,
-		`weir_bans 1`,
+		`weir_bans_in_force 1`,
 		`weir_decision_duration_seconds_count 4`,
 		`weir_store_duration_seconds_count 4`,
 		`weir_store_fallback{store="memory"} 0`,

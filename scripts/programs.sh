@@ -22,7 +22,11 @@ wrk           bench      wrk                   -                         wrk    
 haproxy       bench      haproxy               haproxy                   haproxy  -
 haproxy       test       haproxy               haproxy                   haproxy  -
 apache2       test       apache2-bin           -                         -        -
+grpcurl       test       -                     -                         grpcurl  grpcurl
+/usr/lib/nginx/modules/ngx_http_lua_module.so test libnginx-mod-http-lua - - -
+/usr/share/doc/libapache2-mod-php test libapache2-mod-php - - -
 /usr/share/lua/5.1/nginx/redis.lua bench libnginx-mod-http-lua,lua-nginx-redis - - -
+lintian       verify     lintian               -                         -        -
 dpkg-deb      dist       dpkg                  dpkg                      dpkg     -
 zip           dist       zip                   zip                       zip      -
 javax2jakarta test       tomcat-jakartaee-migration,libspring-web-servlet-java,libtomcat10-embed-java,libjakarta-annotation-api-java - - -
@@ -79,7 +83,7 @@ while read -r program needed_by apt dnf brew conda; do
 		echo "$program is missing and cannot be installed from here; what needs it is skipped." >&2
 	fi
 done <<END
-$(echo "$table" | grep '^[a-z]')
+$(echo "$table" | grep '^[a-z/]')
 END
 
 # A failure is not fatal here: the tests that lack a program say so, and under

@@ -236,7 +236,7 @@ func TestAFloodOfBansStaysWithinTheMemoryBound(t *testing.T) {
 		t.Errorf("weir ban exited with %d", exit)
 	}
 	_, metrics := s.get(s.admin, "/metrics", "")
-	bans, peak, bound := s.numberAfter("weir_bans", metrics), s.peakMB(), float64(2*maxMemoryMB+50)
+	bans, peak, bound := s.numberAfter("weir_bans_in_force", metrics), s.peakMB(), float64(2*maxMemoryMB+50)
 	if t.Logf("%.0f bans in force; peak resident memory %.0f MB of %.0f allowed", bans, peak, bound); peak > bound || bans < clients/3 {
 		t.Fail()
 	}
