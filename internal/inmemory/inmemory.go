@@ -27,3 +27,7 @@ type Taken struct {
 	Wait      time.Duration // zero if the cost was charged
 	Now       int64         // as in [store.Query]
 }
+
+// PutBan gives a key of the memory store s an earned ban that was decided
+// elsewhere, unless it has one that ends later.
+var PutBan func(s store.Store, key *store.Key, ban store.Ban)

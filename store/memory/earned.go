@@ -61,3 +61,17 @@ func (s *Store) putBan(sh *shard, key fingerprint, ban earnedBan, now int64) {
 	sh.bans[key] = ban
 	s.banVersion.Add(1)
 }
+
+// adoptBan puts an earned ban from elsewhere, unless the key has one that ends later.
+func (s *Store) adoptBan(key fingerprint, ban store.Ban) {
+	sh := &s.shards[s.shardIndex(key)]
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	adopted := earnedBan{
+		rule: ban.Rule, key: ban.Key, network: ban.Network, offence: int32(ban.Offence),
+		shadow: ban.Shadow, until: ban.Until.UnixMicro(), forget: ban.Forget.UnixMicro(),
+	}
+	if now := sh.observe(s.now()); now < adopted.forget && sh.bans[key].until < adopted.until {
+		s.putBan(sh, key, adopted, now)
+	}
+}

@@ -15,6 +15,9 @@ func init() {
 		}
 		return nil
 	}
+	inmemory.PutBan = func(s store.Store, key *store.Key, ban store.Ban) {
+		s.(*Store).adoptBan(s.(*Store).idOf(key), ban)
+	}
 }
 
 // Take implements [inmemory.Taker].

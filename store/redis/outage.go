@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirlimit/weir/internal/inmemory"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -77,10 +78,10 @@ func (s *Store) uphold(check *store.Check, k *known, now int64) {
 	offences := int(k.banFor(check, now+k.skew).offence)
 	length := max(check.Result.Wait, check.Bans[min(offences, len(check.Bans)-1)])
 	until := time.UnixMicro(now).Add(length)
-	s.fallback.Restore([]store.Ban{{
+	inmemory.PutBan(s.fallback, &check.Key, store.Ban{
 		Rule: k.rule, Key: k.key, Network: check.Client, Offence: offences + 1, Shadow: check.Shadow,
 		Until: until, Forget: until.Add(check.Forget),
-	}})
+	})
 	check.Result = store.Result{Verdict: store.Banned, NewBan: true, Offence: int32(offences + 1), Wait: length}
 }
 
