@@ -31,13 +31,14 @@ func (b Ban) Manual() bool { return b.Offence == 0 }
 // picks every ban.
 type Selector struct {
 	Network netip.Prefix // overlaps the ban's network
+	Exact   bool         // Network must be the ban's very network
 	Rule    string
 	Key     string
 }
 
 // Selects reports whether s picks b.
 func (s Selector) Selects(b Ban) bool {
-	return (!s.Network.IsValid() || s.Network.Overlaps(b.Network)) &&
+	return (!s.Network.IsValid() || s.Network == b.Network || !s.Exact && s.Network.Overlaps(b.Network)) &&
 		(s.Rule == "" || s.Rule == b.Rule) &&
 		(s.Key == "" || s.Key == b.Key)
 }

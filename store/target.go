@@ -61,3 +61,6 @@ func ParseTarget(text string) (Target, bool) {
 func (t Target) Compare(other Target) int {
 	return cmp.Or(cmp.Compare(t.Rule, other.Rule), cmp.Compare(t.Key, other.Key), t.Network.Compare(other.Network))
 }
+
+// MarshalText implements [encoding.TextMarshaler], for logs.
+func (t Target) MarshalText() ([]byte, error) { return []byte(t.String()), nil }

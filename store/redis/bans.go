@@ -18,19 +18,28 @@ const chunkSize = 500
 
 // Ban implements [store.Store].
 func (s *Store) Ban(ctx context.Context, network netip.Prefix, d time.Duration) (store.Ban, error) {
-	now, err := s.announce(ctx, change{Kind: changeBan, Network: network}, newRuling(network, d)...)
+	return s.banByHand(ctx, store.Target{Network: network}, d)
+}
+
+// BanKey implements [store.KeyBanner].
+func (s *Store) BanKey(ctx context.Context, rule, key string, d time.Duration) (store.Ban, error) {
+	return s.banByHand(ctx, store.Target{Rule: rule, Key: key}, d)
+}
+
+func (s *Store) banByHand(ctx context.Context, target store.Target, d time.Duration) (store.Ban, error) {
+	now, err := s.announce(ctx, change{Kind: changeBan, Network: target.Network, Rule: target.Rule, Key: target.Key}, newRuling(target, d)...)
 	if err == nil {
 		err = s.sync(ctx)
 	}
 	if err != nil {
 		return store.Ban{}, err
 	}
-	return manualBan(network, now+d.Microseconds()), nil
+	return target.Ban(time.UnixMicro(now + d.Microseconds())), nil
 }
 
 // A listing has three parts. A cursor is a part's letter and a place in it.
 const (
-	manualPart = 'm' // the last network listed
+	manualPart = 'm' // the last target listed
 	redisPart  = 'r' // the last member of the index that was read
 	outagePart = 'o' // the fallback's cursor
 )
@@ -76,14 +85,14 @@ type listing struct {
 func (l *listing) room() int { return l.size - len(l.page.Bans) }
 
 func (l *listing) addManual(_ context.Context, after string) error {
-	var last netip.Prefix
-	if last.UnmarshalText([]byte(after)) != nil {
+	last, isTarget := store.ParseTarget(after)
+	if !isTarget && after != "" {
 		return store.ErrBadCursor
 	}
-	l.page.Bans = slices.DeleteFunc(l.manualBans(l.sel), func(b store.Ban) bool { return b.Network.Compare(last) <= 0 })
+	l.page.Bans = slices.DeleteFunc(l.manualBans(l.sel), func(b store.Ban) bool { return b.Target().Compare(last) <= 0 })
 	if l.room() <= 0 {
 		l.page.Bans = l.page.Bans[:l.size]
-		l.page.Next = cursorAt(manualPart, l.page.Bans[l.size-1].Network.String())
+		l.page.Next = cursorAt(manualPart, l.page.Bans[l.size-1].Target().String())
 	}
 	return nil
 }
@@ -187,7 +196,7 @@ func (s *Store) remove(ctx context.Context, entries []indexed) error {
 
 // Lift implements [store.Store]. While Redis is out of reach it fails, and lifts nothing.
 func (s *Store) Lift(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
-	ch := change{Kind: changeLift, Network: sel.Network, Rule: sel.Rule, Key: sel.Key}
+	ch := change{Kind: changeLift, Network: sel.Network, Exact: sel.Exact, Rule: sel.Rule, Key: sel.Key}
 	lifted, err := s.liftManual(ctx, ch)
 	if err != nil {
 		return nil, err
@@ -224,7 +233,7 @@ func (s *Store) liftManual(ctx context.Context, ch change) ([]store.Ban, error) 
 	for chunk := range slices.Chunk(lifted, chunkSize) {
 		var rulings []string
 		for _, ban := range chunk {
-			rulings = append(rulings, newRuling(ban.Network, 0)...)
+			rulings = append(rulings, newRuling(ban.Target(), 0)...)
 		}
 		if _, err := s.announce(ctx, ch, rulings...); err != nil {
 			return nil, err
@@ -244,7 +253,9 @@ func (s *Store) Reset(ctx context.Context, key store.Key) error {
 	if err != nil {
 		return err
 	}
-	s.known.forget(&key)
+	if s.known.forget(&key); key.OnlyNamed() {
+		s.liftHere(ch) // its fingerprint may not be the key's
+	}
 	_ = s.fallback.Reset(ctx, key) // it never fails
 	if _, err = s.announce(ctx, ch); err != nil {
 		return err

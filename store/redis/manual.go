@@ -10,12 +10,12 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/internal/manual"
 )
 
 // Every instance has a copy of the manual bans and of the recent lifts, and for
-// each network the later ruling holds. So the instances can put back what Redis
+// each target the later ruling holds. So the instances can put back what Redis
 // loses, and one that missed a lift yields to any that saw it.
 
 const (
@@ -25,75 +25,82 @@ const (
 	restoreAfter = pollInterval * 3 / 2
 )
 
-// ruling is an operator's last word on a network. Times are Redis's.
+// ruling is an operator's last word on a target. Times are Redis's.
 type ruling struct {
 	at    int64 // zero if it is too old to be known
 	until int64 // zero for a lift
 }
 
 type manualBans struct {
-	rulings map[netip.Prefix]ruling
-	index   netset.Map[int64] // when the bans end
+	rulings map[store.Target]ruling
+	index   *manual.Index
 }
 
 // ManualBan implements [store.Store].
 func (s *Store) ManualBan(addr netip.Addr) time.Duration {
-	bans := s.replica.manual.Load()
-	if bans == nil || bans.index.Len() == 0 {
-		return 0
-	}
-	var left int64
-	for until := range bans.index.Holding(addr) {
-		left = max(left, until-s.redisNow())
-	}
-	return micros(left)
+	return s.leftUntil(s.replica.index().Addr(addr))
 }
 
-func (r *replica) rulings() map[netip.Prefix]ruling {
+// KeyBan implements [store.KeyBanner].
+func (s *Store) KeyBan(key *store.Key) time.Duration { return s.leftUntil(s.replica.index().Key(key)) }
+
+// BansKeys implements [store.KeyBanner].
+func (s *Store) BansKeys(rule string) bool { return s.replica.index().HasRule(rule) }
+
+func (s *Store) leftUntil(end int64) time.Duration {
+	if end == 0 {
+		return 0
+	}
+	return micros(max(end-s.redisNow(), 0))
+}
+
+func (r *replica) index() *manual.Index {
+	if bans := r.manual.Load(); bans != nil {
+		return bans.index
+	}
+	return nil
+}
+
+func (r *replica) rulings() map[store.Target]ruling {
 	if bans := r.manual.Load(); bans != nil {
 		return bans.rulings
 	}
 	return nil
 }
 
-// manualBans returns the selected manual bans in force, ordered by network.
+// manualBans returns the selected manual bans in force, ordered by target.
 func (s *Store) manualBans(sel store.Selector) (list []store.Ban) {
 	rulings, now := s.replica.rulings(), s.redisNow()
-	for _, network := range slices.SortedFunc(maps.Keys(rulings), netip.Prefix.Compare) {
-		if ban := manualBan(network, rulings[network].until); now < rulings[network].until && sel.Selects(ban) {
+	for _, target := range slices.SortedFunc(maps.Keys(rulings), store.Target.Compare) {
+		if ban := target.Ban(time.UnixMicro(rulings[target].until)); now < rulings[target].until && sel.Selects(ban) {
 			list = append(list, ban)
 		}
 	}
 	return list
 }
 
-func manualBan(network netip.Prefix, until int64) store.Ban {
-	end := time.UnixMicro(until)
-	return store.Ban{Network: network, Until: end, Forget: end}
-}
-
-// newRuling is the arguments of change.lua that ban a network for d, or lift its ban if d is zero.
-func newRuling(network netip.Prefix, d time.Duration) []string {
-	return []string{network.String(), "", strconv.FormatInt(d.Microseconds(), 10)}
+// newRuling is the arguments of change.lua that ban a target for d, or lift its ban if d is zero.
+func newRuling(target store.Target, d time.Duration) []string {
+	return []string{target.String(), "", strconv.FormatInt(d.Microseconds(), 10)}
 }
 
 // loadManualBans renews the copy, and puts back what Redis has lost of it. It
 // reports whether the two now agree.
 func (s *Store) loadManualBans(ctx context.Context) (agree bool, err error) {
-	r, rulings := &s.replica, map[netip.Prefix]ruling{}
+	r, rulings := &s.replica, map[store.Target]ruling{}
 	// In this order, a lift in between does not look like a loss.
-	err = s.scan(ctx, s.names.manual, func(network netip.Prefix, until int64) { rulings[network] = ruling{until: until} })
+	err = s.scan(ctx, s.names.manual, func(target store.Target, until int64) { rulings[target] = ruling{until: until} })
 	if err == nil {
-		err = s.scan(ctx, s.names.rulings, func(network netip.Prefix, at int64) { rulings[network] = ruling{at, rulings[network].until} })
+		err = s.scan(ctx, s.names.rulings, func(target store.Target, at int64) { rulings[target] = ruling{at, rulings[target].until} })
 	}
 	if err != nil {
 		return false, err
 	}
 	lost, missing := s.mergeCopy(rulings)
 	bans := &manualBans{rulings: rulings}
-	for network, ruling := range rulings {
+	for target, ruling := range rulings {
 		if ruling.until > s.redisNow() {
-			bans.index.Put(network, ruling.until)
+			bans.index = bans.index.Put(target, ruling.until)
 		}
 	}
 	r.manual.Store(bans)
@@ -109,8 +116,8 @@ func (s *Store) loadManualBans(ctx context.Context) (agree bool, err error) {
 	}
 	for chunk := range slices.Chunk(missing, chunkSize) {
 		var args []string
-		for _, network := range chunk {
-			args = append(args, network.String(), strconv.FormatInt(rulings[network].at, 10), strconv.FormatInt(rulings[network].until, 10))
+		for _, target := range chunk {
+			args = append(args, target.String(), strconv.FormatInt(rulings[target].at, 10), strconv.FormatInt(rulings[target].until, 10))
 		}
 		if _, err := s.announce(ctx, change{Kind: changeBan}, args...); err != nil {
 			return false, err
@@ -120,28 +127,28 @@ func (s *Store) loadManualBans(ctx context.Context) (agree bool, err error) {
 }
 
 // mergeCopy adds to Redis's rulings those of the copy that prevail. It returns
-// their networks: the bans that Redis has lost, and all else that it is missing.
-func (s *Store) mergeCopy(rulings map[netip.Prefix]ruling) (lost, missing []netip.Prefix) {
+// their targets: the bans that Redis has lost, and all else that it is missing.
+func (s *Store) mergeCopy(rulings map[store.Target]ruling) (lost, missing []store.Target) {
 	r, now := &s.replica, s.redisNow()
 	inStep := !r.slept.Load() && s.now()-r.syncedAt < rulingsOrderedFor
-	var abandoned []netip.Prefix
-	for network, mine := range r.rulings() {
-		theirs := rulings[network]
+	var abandoned []store.Target
+	for target, mine := range r.rulings() {
+		theirs := rulings[target]
 		ahead := max(mine.at, now-rulingsOrderedFor) - max(theirs.at, now-rulingsOrderedFor)
 		// An instance of the first release lifts without a ruling, and only announces it.
 		lifts := func(ch change) bool {
-			return ch.Rule == "" && ch.Key == "" && (!ch.Network.IsValid() || ch.Network.Overlaps(network)) && ch.at+s.skew.Load() >= mine.at
+			return ch.Rule == "" && ch.Key == "" && ch.selector().Selects(target.Ban(time.Time{})) && ch.at+s.skew.Load() >= mine.at
 		}
 		switch {
 		case ahead < 0 || ahead == 0 && (mine.until <= now || theirs.until > 0):
 		case mine.until <= now || mine.until == theirs.until:
-			rulings[network], missing = mine, append(missing, network)
+			rulings[target], missing = mine, append(missing, target)
 		case theirs.until == 0 && slices.ContainsFunc(r.lifts, lifts):
-			rulings[network], missing = ruling{at: mine.at + 1}, append(missing, network)
+			rulings[target], missing = ruling{at: mine.at + 1}, append(missing, target)
 		case inStep:
-			rulings[network], lost = mine, append(lost, network)
+			rulings[target], lost = mine, append(lost, target)
 		default:
-			abandoned = append(abandoned, network)
+			abandoned = append(abandoned, target)
 		}
 	}
 	if len(abandoned) > 0 {
@@ -150,14 +157,14 @@ func (s *Store) mergeCopy(rulings map[netip.Prefix]ruling) (lost, missing []neti
 	return lost, missing
 }
 
-func (s *Store) logLoss(message string, networks []netip.Prefix) {
+func (s *Store) logLoss(message string, targets []store.Target) {
 	const mostNamed = 20
-	slices.SortFunc(networks, netip.Prefix.Compare)
-	s.link.logger.Warn(message, "redis", s.link.target, "bans", len(networks), "networks", networks[:min(len(networks), mostNamed)])
+	slices.SortFunc(targets, store.Target.Compare)
+	s.link.logger.Warn(message, "redis", s.link.target, "bans", len(targets), "networks", targets[:min(len(targets), mostNamed)])
 }
 
-// scan visits the sound members of a sorted set of networks, which times score.
-func (s *Store) scan(ctx context.Context, key string, visit func(netip.Prefix, int64)) error {
+// scan visits the sound members of a sorted set of targets, which times score.
+func (s *Store) scan(ctx context.Context, key string, visit func(store.Target, int64)) error {
 	var page rueidis.ScanEntry
 	for more := true; more; more = page.Cursor != 0 {
 		err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) (err error) {
@@ -168,10 +175,10 @@ func (s *Store) scan(ctx context.Context, key string, visit func(netip.Prefix, i
 			return err
 		}
 		for pair := range slices.Chunk(page.Elements, 2) {
-			network, err := netip.ParsePrefix(pair[0])
+			target, ok := store.ParseTarget(pair[0])
 			score, _ := strconv.ParseFloat(pair[len(pair)-1], 64)
-			if err == nil && score > 0 && score < float64(s.redisNow()+horizon) {
-				visit(network, int64(score))
+			if ok && score > 0 && score < float64(s.redisNow()+horizon) {
+				visit(target, int64(score))
 			}
 		}
 	}

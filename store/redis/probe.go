@@ -25,7 +25,8 @@ func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
 
 // keyCommands is what the store sends outside its scripts, each without its key.
 var keyCommands = []string{
-	"XRANGE 0-0 +", "XREVRANGE + - COUNT 1", "ZCARD", "ZLEXCOUNT [a +", "ZRANGEBYLEX (a + LIMIT 0 1", "ZSCAN 0 COUNT 1", "ZREM a", "MGET", "DEL",
+	"XRANGE 0-0 +", "XREVRANGE + - COUNT 1", "ZCARD", "ZLEXCOUNT [a +", "ZRANGEBYLEX (a + LIMIT 0 1", "ZSCAN 0 COUNT 1", "ZREM a", "MGET",
+	"ZADD 0 a", "ZRANGEBYSCORE (0 1 WITHSCORES LIMIT 0 1", "ZREMRANGEBYSCORE -inf 0", "PEXPIRE 1000", "DEL",
 }
 
 // rehearse runs every command that the store uses, in every form, on a key that

@@ -84,6 +84,8 @@ type Store struct {
 
 	id      string // tells this store's own changes from others'
 	replica replica
+	// boardTidied is when this store last dropped old posts.
+	boardTidied atomic.Int64
 
 	stop func()
 }

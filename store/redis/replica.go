@@ -31,6 +31,7 @@ type change struct {
 	By   string `json:"by"`
 
 	Network netip.Prefix `json:"network,omitzero"`
+	Exact   bool         `json:"exact,omitempty"`
 	Rule    string       `json:"rule,omitempty"`
 	Key     string       `json:"key,omitempty"`
 
@@ -44,7 +45,7 @@ const (
 )
 
 func (ch change) selector() store.Selector {
-	return store.Selector{Network: ch.Network, Rule: ch.Rule, Key: ch.Key}
+	return store.Selector{Network: ch.Network, Exact: ch.Exact, Rule: ch.Rule, Key: ch.Key}
 }
 
 // replica is this instance's copy of what every request needs from Redis.

@@ -1,0 +1,59 @@
+package redis
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// tidyBoardEvery is how often an instance that posts drops old posts.
+const tidyBoardEvery = 10 * time.Second
+
+func (n *names) board() string { return n.base + "board" }
+
+// Post implements [store.Board].
+func (s *Store) Post(ctx context.Context, text []byte) error {
+	now, key := s.redisNow(), s.names.board()
+	return s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
+		b := client.B()
+		added, err := client.Do(ctx, b.Zadd().Key(key).ScoreMember().ScoreMember(float64(now), string(text)).Build()).AsInt64()
+		if added == 0 || now-s.boardTidied.Load() < tidyBoardEvery.Microseconds() {
+			return absentIfForeign(err)
+		}
+		s.boardTidied.Store(now)
+		for _, reply := range client.DoMulti(ctx,
+			b.Zremrangebyscore().Key(key).Min("-inf").Max(strconv.FormatInt(now-store.PostsLast.Microseconds(), 10)).Build(),
+			b.Pexpire().Key(key).Milliseconds((store.PostsLast + tidyBoardEvery).Milliseconds()).Build()) {
+			if err := reply.Error(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Posts implements [store.Board].
+func (s *Store) Posts(ctx context.Context, within time.Duration) (posts []store.Post, err error) {
+	until := s.redisNow() + time.Minute.Microseconds() // clocks are never quite in step
+	from := strconv.FormatInt(s.redisNow()-min(within, store.PostsLast).Microseconds(), 10)
+	for {
+		var page []rueidis.ZScore
+		err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) (err error) {
+			page, err = client.Do(ctx, client.B().Zrangebyscore().Key(s.names.board()).Min("("+from).Max(strconv.FormatInt(until, 10)).
+				Withscores().Limit(0, chunkSize).Build()).AsZScores()
+			return absentIfForeign(err)
+		})
+		now := s.redisNow()
+		for _, post := range page {
+			posts = append(posts, store.Post{Age: micros(now - int64(post.Score)), Text: []byte(post.Member)})
+			from = strconv.FormatFloat(post.Score, 'f', -1, 64)
+		}
+		if err != nil || len(page) < chunkSize {
+			return posts, err
+		}
+	}
+}

@@ -1,0 +1,34 @@
+package redis
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/weirlimit/weir/internal/testenv/redistest"
+	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/internal/storetest"
+)
+
+func TestPostsReachOthersAndThenGo(t *testing.T) {
+	t.Parallel()
+	var clock storetest.Clock
+	server := redistest.Start(t)
+	a, b := open(t, Options{URL: server.URL(), clock: clock.Now}), open(t, Options{URL: server.URL(), clock: clock.Now})
+	const posted = chunkSize + 10
+	for i := range posted {
+		must(t, a.Post(t.Context(), fmt.Append(nil, "\xff", i)))
+		clock.Advance(time.Millisecond)
+	}
+	posts, err := b.Posts(t.Context(), time.Minute)
+	must(t, err)
+	equal(t, "posts", len(posts), posted)
+	equal(t, "the first", fmt.Sprint(posts[0].Age, string(posts[0].Text)), "510ms\xff0")
+
+	clock.Advance(store.PostsLast)
+	must(t, a.Post(t.Context(), []byte("late")))
+	equal(t, "posts kept", fmt.Sprint(server.Do("ZRANGE", a.names.board(), "0", "-1")), "[late]")
+	if ttl := server.Do("TTL", a.names.board())[0]; len(ttl) != 3 {
+		t.Errorf("the board lives for %s s", ttl)
+	}
+}
