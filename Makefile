@@ -36,7 +36,7 @@ dist:
 	packaging/dist.sh
 
 verify-dist: dist
-	@scripts/programs.sh nginx
+	@scripts/programs.sh nginx lintian
 	packaging/verify.sh
 
 programs:

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 umask 022
 
 platforms=${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64}
-maintainer=${MAINTAINER:-weir <root@localhost>}
+maintainer=${MAINTAINER:-weir packagers <packagers@example.org>}
 if [[ -z ${VERSION:-} ]]; then
 	# Without a tag, a version that sorts by date and below every release.
 	VERSION=$(git describe --tags --match 'v[0-9]*' 2>/dev/null ||
@@ -54,6 +54,9 @@ archive() {
 # deb ARCH BINARY
 deb() {
 	local root=$stage/deb-$1 file
+	local doc=$root/usr/share/doc/weir changelog=changelog
+	# Debian reads what follows a hyphen as its own revision.
+	if [[ $version == *-* ]]; then changelog=changelog.Debian; fi
 	put 755 "$2" "$root/usr/bin/weir"
 	put 644 packaging/weir.yaml "$root/etc/weir/weir.yaml"
 	put 600 packaging/deb/default "$root/etc/default/weir"
@@ -62,8 +65,12 @@ deb() {
 	put 644 "$stage/bash" "$root/usr/share/bash-completion/completions/weir"
 	put 644 "$stage/zsh" "$root/usr/share/zsh/vendor-completions/_weir"
 	put 644 "$stage/fish" "$root/usr/share/fish/vendor_completions.d/weir.fish"
-	put 644 "$stage/LICENSES" "$root/usr/share/doc/weir/copyright"
-	put_manual "$root/usr/share/doc/weir"
+	put 644 packaging/deb/lintian-overrides "$root/usr/share/lintian/overrides/weir"
+	put 644 packaging/deb/copyright "$doc/copyright"
+	put_manual "$doc"
+	gzip -9n <"$stage/LICENSES" >"$doc/LICENSES.gz"
+	printf 'weir (%s) unstable; urgency=medium\n\n  * See CHANGELOG.md.\n\n -- %s  %s\n' "$version" "$maintainer" "$(LC_ALL=C date '+%a, %d %b %Y %T %z')" |
+		gzip -9n >"$doc/$changelog.gz"
 
 	for file in postinst prerm postrm; do put 755 "packaging/deb/$file" "$root/DEBIAN/$file"; done
 	(cd "$root" && find etc -type f | sort | sed 's|^|/|') >"$root/DEBIAN/conffiles"

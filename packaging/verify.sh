@@ -50,6 +50,7 @@ expect() {
 verify_deb() {
 	local root=$work/deb port=$((22000 + RANDOM % 10000)) unprivileged=() command
 	dpkg-deb -x "$repo"/dist/weir_*_"$(go env GOHOSTARCH)".deb "$root"
+	lintian --fail-on error "$repo"/dist/weir_*_"$(go env GOHOSTARCH)".deb
 	"$root/usr/bin/weir" version
 
 	# The unit's own command and the starter file, on ports that the system picks.
@@ -70,11 +71,17 @@ verify_deb() {
 		    access_log off;
 		    $(for kind in client_body proxy fastcgi uwsgi scgi; do echo "${kind}_temp_path $work/$kind;"; done)
 		    include weir/weir-http.conf;
+		    include weir/weir-zones.conf;
+		    upstream site_http { server unix:$work/site.sock; }
 		    server {
 		        listen 127.0.0.1:$port;
+		        set \$weir_site site;
+		        include weir/weir-front.conf;
+		    }
+		    server {
+		        listen unix:$work/site.sock;
+		        include weir/weir-site.conf;
 		        root $work/site;
-		        include weir/weir-server.conf;
-		        location / { include weir/weir-location.conf; }
 		    }
 		}
 	END

@@ -28,9 +28,9 @@ public final class Weir {
     /** What to decide while weir is down or slow. */
     public enum WhenAway { SERVE, REFUSE }
 
-    /** weir's answer. Send the headers in any case, and the status and body if it is a refusal. */
+    /** weir's answer. Send the headers in any case, and the status and body if it is a refusal. It is degraded if weir or its Redis was away. */
     public record Decision(boolean allowed, int status, String rule, long remaining, Duration retryAfter,
-                           Map<String, String> headers, String body) {}
+                           Map<String, String> headers, String body, boolean degraded) {}
 
     /** The fields of POST /v1/check. Set those that the rules need; a null is left out. */
     public static final class Question {
@@ -114,25 +114,28 @@ public final class Weir {
             return ownRefusal(413, Duration.ZERO, "The request is too large.\n");
         }
         return post("/v1/check", json).flatMap(this::read).orElseGet(() -> whenAway == WhenAway.SERVE
-            ? new Decision(true, 200, "", -1, Duration.ZERO, Map.of(), "")
+            ? new Decision(true, 200, "", -1, Duration.ZERO, Map.of(), "", true)
             : ownRefusal(503, Duration.ofSeconds(1), "The limit cannot be checked right now. Try again shortly.\n"));
     }
 
     /**
      * Tells rules with count.status how the request of an earlier question was answered.
-     *
-     * @throws IllegalArgumentException if weir rejects the question or this caller
+     * A report that weir does not take is logged, since the response must go out all the same.
      */
     public void report(Question question, int status) {
         Map<String, String> members = question.members();
         members.put("status", Integer.toString(status));
-        post("/v1/report", object(members).getBytes(UTF_8));
+        try {
+            post("/v1/report", object(members).getBytes(UTF_8));
+        } catch (IllegalArgumentException e) {
+            LOG.log(Level.WARNING, "weir at {0} took no report: {1}", listener, e.getMessage());
+        }
     }
 
     private static Decision ownRefusal(int status, Duration wait, String body) {
         var headers = new LinkedHashMap<>(Map.of("Content-Type", "text/plain; charset=utf-8", "Cache-Control", "no-store"));
         if (!wait.isZero()) headers.put("Retry-After", Long.toString(wait.toSeconds()));
-        return new Decision(false, status, "", -1, wait, Collections.unmodifiableMap(headers), body);
+        return new Decision(false, status, "", -1, wait, Collections.unmodifiableMap(headers), body, status == 503);
     }
 
     /** Returns the body of weir's answer, or nothing if weir is away. */
@@ -172,7 +175,7 @@ public final class Weir {
             return Optional.of(new Decision(
                 answer.get("allowed").equals("true"), Integer.parseInt(answer.get("status")), unquote(answer.get("rule")),
                 Long.parseLong(answer.get("remaining")), Duration.ofSeconds(Long.parseLong(answer.get("retry_after"))),
-                Collections.unmodifiableMap(headers), unquote(answer.get("body"))));
+                Collections.unmodifiableMap(headers), unquote(answer.get("body")), "true".equals(answer.get("degraded"))));
         } catch (RuntimeException e) {
             return away("its answer is not a decision");
         }

@@ -46,7 +46,7 @@ final class Weir
      * Charges the request and returns the decision, without sending anything.
      *
      * @return array{allowed: bool, status: int, rule: string, remaining: int,
-     *     retry_after: int, headers: array<string, string>, body: string}
+     *     retry_after: int, headers: array<string, string>, body: string, degraded: bool}
      * @throws RuntimeException if weir rejects the question or this caller
      */
     public function check(array $question = []): array
@@ -68,13 +68,14 @@ final class Weir
 
     /**
      * Tells rules with count.status how the request was answered. Give the same question as before.
-     *
-     * @throws RuntimeException if weir rejects the question or this caller
+     * A report that weir does not take is logged, since the response must go out all the same.
      */
     public function report(int $status, array $question = []): void
     {
-        if ($this->post('/v1/report', self::encode(['status' => $status] + $question)) === null) {
-            error_log("weir at $this->address took no report");
+        try {
+            $this->post('/v1/report', self::encode(['status' => $status] + $question)) ?? throw new RuntimeException('it is away');
+        } catch (RuntimeException $e) {
+            error_log("weir at $this->address took no report: {$e->getMessage()}");
         }
     }
 
@@ -84,7 +85,7 @@ final class Weir
         $wait = $status === 503 ? 1 : 0;
         return [
             'allowed' => $status === 200, 'status' => $status, 'rule' => '', 'remaining' => -1, 'retry_after' => $wait,
-            'headers' => $wait ? $headers + ['Retry-After' => "$wait"] : $headers, 'body' => $body,
+            'headers' => $wait ? $headers + ['Retry-After' => "$wait"] : $headers, 'body' => $body, 'degraded' => $status !== 413,
         ];
     }
 
@@ -114,6 +115,16 @@ final class Weir
             if (preg_match('/^(?|HTTP_(.+)|(CONTENT_TYPE|CONTENT_LENGTH))$/', (string) $name, $found) && $value !== '') {
                 $headers[strtr($found[1], '_', '-')] = $value;
             }
+        }
+        // Apache keeps the credentials out of $_SERVER.
+        foreach (function_exists('getallheaders') ? getallheaders() : [] as $name => $value) {
+            if (preg_match('/^(Proxy-)?Authorization$/i', (string) $name)) {
+                $headers[strtoupper($name)] ??= $value;
+            }
+        }
+        // A rewrite renames what SetEnvIf or RewriteRule has put back.
+        if (!empty($_SERVER['REDIRECT_HTTP_AUTHORIZATION'])) {
+            $headers['AUTHORIZATION'] ??= $_SERVER['REDIRECT_HTTP_AUTHORIZATION'];
         }
         return $headers;
     }

@@ -1,16 +1,31 @@
+import jakarta.servlet.Filter;
+import jakarta.servlet.FilterChain;
+import jakarta.servlet.ServletException;
+import jakarta.servlet.ServletOutputStream;
+import jakarta.servlet.ServletRequest;
+import jakarta.servlet.ServletResponse;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
+import jakarta.servlet.http.HttpServletResponseWrapper;
 import java.io.IOException;
+import java.io.PrintWriter;
 import java.nio.charset.StandardCharsets;
 import java.security.Principal;
 import java.util.Collections;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.web.method.HandlerMethod;
 import org.springframework.web.servlet.HandlerInterceptor;
 import org.springframework.web.servlet.ModelAndView;
 
-/** Asks weir before each handler that has an {@link AccessLimit}. The signed-in user is "value:user". */
-public final class AccessLimitInterceptor implements HandlerInterceptor {
+/**
+ * Asks weir before each handler that has an {@link AccessLimit}. The signed-in user is "value:user".
+ * Register it as a filter too, so that a failure is counted before the client learns of it.
+ */
+public final class AccessLimitInterceptor implements HandlerInterceptor, Filter {
+    private static final String PENDING = "weir-pending";
+
     private final Weir weir;
 
     public AccessLimitInterceptor(Weir weir) {
@@ -26,7 +41,8 @@ public final class AccessLimitInterceptor implements HandlerInterceptor {
         Weir.Decision decision = weir.check(question);
         decision.headers().forEach(response::addHeader);
         if (decision.allowed()) {
-            request.setAttribute(attribute(limit), question);
+            request.setAttribute(attribute(limit), true);
+            if (limit.report()) request.setAttribute(PENDING, new Pending(question, ConcurrentHashMap.newKeySet()));
         } else {
             response.setStatus(decision.status());
             response.getOutputStream().write(decision.body().getBytes(StandardCharsets.UTF_8));
@@ -39,10 +55,29 @@ public final class AccessLimitInterceptor implements HandlerInterceptor {
 
     @Override
     public void afterCompletion(HttpServletRequest request, HttpServletResponse response, Object handler, Exception failure) {
-        AccessLimit limit = limitOf(handler);
-        if (limit != null && limit.report() && request.getAttribute(attribute(limit)) instanceof Weir.Question question) {
-            request.setAttribute(attribute(limit), "reported");
-            weir.report(question, failure == null ? response.getStatus() : 500);
+        report(request, failure == null ? response.getStatus() : 500);
+    }
+
+    /** An interceptor hears of a response only once it is sent. A filter sees its status being set. */
+    @Override
+    public void doFilter(ServletRequest request, ServletResponse response, FilterChain chain) throws IOException, ServletException {
+        chain.doFilter(request, new HttpServletResponseWrapper((HttpServletResponse) response) {
+            @Override public void setStatus(int status) { report(request, status); super.setStatus(status); }
+            @Override public void sendError(int status) throws IOException { report(request, status); super.sendError(status); }
+            @Override public void sendError(int status, String text) throws IOException { report(request, status); super.sendError(status, text); }
+            @Override public void sendRedirect(String location) throws IOException { report(request, SC_FOUND); super.sendRedirect(location); }
+            @Override public void flushBuffer() throws IOException { report(request, getStatus()); super.flushBuffer(); }
+            @Override public PrintWriter getWriter() throws IOException { report(request, getStatus()); return super.getWriter(); }
+            @Override public ServletOutputStream getOutputStream() throws IOException { report(request, getStatus()); return super.getOutputStream(); }
+        });
+    }
+
+    /** A question whose answer is to be reported, and the statuses that have been. */
+    private record Pending(Weir.Question question, Set<Integer> reported) {}
+
+    private void report(ServletRequest request, int status) {
+        if (request.getAttribute(PENDING) instanceof Pending pending && pending.reported().add(status)) {
+            weir.report(pending.question(), status);
         }
     }
 

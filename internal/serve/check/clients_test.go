@@ -1,7 +1,6 @@
 package check_test
 
 import (
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -11,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/testenv"
 )
 
@@ -79,6 +77,7 @@ func testClient(t *testing.T, l *listener, base string) {
 	const key = "\"}, \\ \x01\n 电话 😀"
 	c.get("/named?rule=user&key=" + url.QueryEscape(key)).want(200)
 	wantRemaining(t, l, "user", key, 1)
+	c.get("/named?rule=user&key=a&fail").want(401) // weir rejects a report on a rule that counts no status
 	c.get("/named?rule=usr").want(500).wantText("no rule named")
 
 	c.get("/login").want(200)
@@ -146,10 +145,34 @@ func TestSpring(t *testing.T) {
 	testBan(t, l, base) // its handler is asynchronous, so the interceptor runs twice
 
 	c.get("/login").want(401)
-	c.get("/login").want(401)
-	testenv.Eventually(t, "both reports", func() bool {
-		decision, err := l.limiter.Decide(t.Context(), weir.Request{Rules: []string{"login"}, Key: "127.0.0.2"})
-		return err == nil && decision.Status == http.StatusTooManyRequests
-	})
+	c.get("/login/linger", "Connection: close").want(401)
 	c.get("/login").want(429)
+}
+
+func TestPHPUnderApacheSeesCredentials(t *testing.T) {
+	t.Parallel()
+	modules, _ := filepath.Glob("/usr/lib/apache2/modules/libphp*.so")
+	if len(modules) == 0 {
+		testenv.Missing(t, "Apache's PHP module is not installed; `make test` gets it on Debian")
+	}
+	l, addr := startListener(t, `rules: [{name: token, key: "header:Authorization", limit: 1/m}]`), testenv.FreeAddr(t)
+	dir, err := os.MkdirTemp("", "apache") // which its own user can read
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	must(t, os.Chmod(dir, 0o755))
+	client, err := os.ReadFile(source(t, "examples/php/Weir.php"))
+	must(t, err)
+	writeFile(t, dir, "index.php", string(client)+"(new Weir('"+l.addr+"', timeout: 60))->guard();")
+	conf := writeFile(t, dir, "httpd.conf", strings.Join([]string{
+		"LoadModule mpm_prefork_module /usr/lib/apache2/modules/mod_mpm_prefork.so",
+		"LoadModule authz_core_module /usr/lib/apache2/modules/mod_authz_core.so",
+		"LoadModule php_module " + modules[0],
+		"ServerName localhost", "Listen " + addr, "User daemon", "Group daemon", "PidFile pid", "ErrorLog log", "KeepAlive Off",
+		"DocumentRoot " + dir, "SetHandler application/x-httpd-php\n",
+	}, "\n"))
+	testenv.Start(t, testenv.Program(t, "apache2"), "-X", "-d", dir, "-f", conf).WaitPort(addr)
+	first, second := clientOf(t, "http://"+addr, "127.0.0.2"), clientOf(t, "http://"+addr, "127.0.0.3")
+	first.get("/index.php", "Authorization: Bearer a").want(200)
+	first.get("/index.php", "Authorization: Bearer b").want(200)
+	second.get("/index.php", "Authorization: Bearer a").want(429)
 }

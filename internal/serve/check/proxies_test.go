@@ -61,8 +61,8 @@ func caddyProxy(t *testing.T, s site) string {
 	dir := stage(t, "caddy",
 		"127.0.0.1:8081 {", s.weir+" {\n"+options,
 		"127.0.0.1:3000", startApplication(t),
-		"import weir.caddy", "{\nadmin off\nauto_https off\n}\nimport weir.caddy",
-		":8000 {", ":"+port+" {\nbind 127.0.0.1\nuri strip_prefix /old")
+		"before redir", "before redir\nadmin off\nauto_https off",
+		":8000 {", ":"+port+" {\nbind 127.0.0.1\nuri strip_prefix /old\nredir /moved /")
 	startIn(t, dir, testenv.Program(t, "caddy"), "run", "--config", "Caddyfile").WaitPort(addr)
 	return "http://" + addr
 }

@@ -131,6 +131,13 @@ func TestProxiesWhileWeirIsDown(t *testing.T) {
 	})
 }
 
+func TestCaddyAsksBeforeItAnswersItself(t *testing.T) {
+	t.Parallel()
+	c := clientOf(t, caddyProxy(t, site{weir: startListener(t, oneAMinute).addr}), "127.0.0.2")
+	c.get("/moved").want(302)
+	c.get("/moved").want(429)
+}
+
 func TestCaddyWhileWeirHangs(t *testing.T) {
 	t.Parallel()
 	clientOf(t, caddyProxy(t, site{weir: hungAddr(t)}), "127.0.0.2").get("/").want(504)

@@ -1,8 +1,11 @@
+import jakarta.servlet.http.HttpServletResponse;
 import java.net.URI;
 import java.time.Duration;
 import java.util.concurrent.Callable;
 import org.apache.catalina.Context;
 import org.apache.catalina.startup.Tomcat;
+import org.apache.tomcat.util.descriptor.web.FilterDef;
+import org.apache.tomcat.util.descriptor.web.FilterMap;
 import org.springframework.http.ResponseEntity;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.RestController;
@@ -23,7 +26,7 @@ public final class SpringSite {
         @GetMapping("/crawl")
         public Callable<String> later() { return () -> "application"; }
 
-        @AccessLimit("odd")
+        @AccessLimit(value = "odd", report = true) // a rule that counts no status
         @GetMapping("/odd")
         public String odd() { return "application"; }
     }
@@ -33,6 +36,14 @@ public final class SpringSite {
     public static class Accounts {
         @GetMapping("/login")
         public ResponseEntity<String> login() { return ResponseEntity.status(401).build(); }
+
+        /** Answers in full, and never returns. */
+        @GetMapping("/login/linger")
+        public void linger(HttpServletResponse response) throws Exception {
+            response.setStatus(401);
+            response.getOutputStream().close();
+            Thread.sleep(Long.MAX_VALUE);
+        }
     }
 
     public static void main(String[] args) throws Exception {
@@ -40,7 +51,8 @@ public final class SpringSite {
         var spring = new StaticWebApplicationContext();
         spring.registerSingleton("pages", Pages.class);
         spring.registerSingleton("accounts", Accounts.class);
-        spring.getBeanFactory().registerSingleton("limit", new MappedInterceptor(null, new AccessLimitInterceptor(weir)));
+        var limits = new AccessLimitInterceptor(weir);
+        spring.getBeanFactory().registerSingleton("limit", new MappedInterceptor(null, limits));
         spring.registerSingleton("mapping", RequestMappingHandlerMapping.class);
         spring.registerSingleton("adapter", RequestMappingHandlerAdapter.class);
 
@@ -50,6 +62,15 @@ public final class SpringSite {
         Context context = tomcat.addContext("", null);
         Tomcat.addServlet(context, "spring", new DispatcherServlet(spring)).setAsyncSupported(true);
         context.addServletMappingDecoded("/", "spring");
+        var filter = new FilterDef();
+        filter.setFilterName("limits");
+        filter.setFilter(limits);
+        filter.setAsyncSupported("true");
+        context.addFilterDef(filter);
+        var everywhere = new FilterMap();
+        everywhere.setFilterName("limits");
+        everywhere.addURLPattern("/*");
+        context.addFilterMap(everywhere);
         tomcat.start();
         tomcat.getServer().await();
     }

@@ -10,17 +10,15 @@ $weir = match ($_GET['weir'] ?? '') {
     'hung' => new Weir(getenv('WEIR_HUNG'), required: isset($_GET['required'])),
     default => new Weir(getenv('WEIR'), timeout: 60),
 };
+$question = isset($_GET['rule']) ? ['rule' => $_GET['rule'], 'key' => $_GET['key'] ?? null, 'values' => ['user' => 7], 'cost' => 2] : [];
 try {
-    match (parse_url($_SERVER['REQUEST_URI'], PHP_URL_PATH)) {
-        '/named' => $weir->guard(['rule' => $_GET['rule'], 'key' => $_GET['key'] ?? null, 'values' => ['user' => 7], 'cost' => 2]),
-        default => $weir->guard(),
-    };
+    $weir->guard($question);
 } catch (RuntimeException $e) {
     http_response_code(500);
     exit($e->getMessage());
 }
 if (isset($_GET['fail'])) {
-    $weir->report(401);
+    $weir->report(401, $question);
     http_response_code(401);
 }
 echo 'application';
