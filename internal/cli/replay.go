@@ -19,36 +19,23 @@ import (
 )
 
 type replayCmd struct {
-	Logs   []string `arg:"" optional:"" name:"log" help:"Access logs, plain or gzipped, in any order. With none, or -, standard input."`
-	Config string   `short:"c" required:"" placeholder:"FILE" help:"The rules file."`
-	Format string   `placeholder:"FORMAT" help:"An nginx log_format or an Apache LogFormat, for a log that is in no known format."`
-	JSON   bool     `help:"Print one JSON object."`
-	HTML   string   `placeholder:"FILE" help:"Also write the report as one self-contained page."`
+	Logs    []string `arg:"" optional:"" name:"log" help:"Access logs, plain or gzipped, in any order. With none, or -, standard input."`
+	Config  string   `short:"c" xor:"rules" placeholder:"FILE" help:"The rules file. Without one, show who makes the load and propose rules."`
+	Suggest string   `xor:"rules" placeholder:"FILE" help:"Write the proposed rules to this file."`
+	Format  string   `placeholder:"FORMAT" help:"An nginx log_format or an Apache LogFormat, for a log that is in no known format."`
+	JSON    bool     `help:"Print one JSON object."`
+	HTML    string   `placeholder:"FILE" help:"Also write the report as one self-contained page."`
 }
 
 func (c *replayCmd) Run(ctx context.Context, con *console) error {
-	if len(c.Logs) == 0 {
-		if terminalOf(con.stdin).Width > 0 {
-			return usageError{errors.New("name an access log, or pipe one in")}
-		}
-		c.Logs = []string{"-"}
-	}
-	if err := c.checkPage(); err != nil {
+	logs, err := c.input(con)
+	if err = cmp.Or(err, c.checkPage(), c.checkSuggestion()); err != nil {
 		return usageError{err}
 	}
-	logs := accesslog.Input{Paths: c.Logs, Stdin: con.stdin}
-	if c.Format != "" {
-		var err error
-		if logs.Format, err = accesslog.ParseFormat(c.Format); err != nil {
-			return usageError{fmt.Errorf("--format: %w", err)}
-		}
-	}
-	file, err := config.LoadOffline(c.Config)
-	if err != nil {
-		return err
-	}
-	report, err := c.replay(ctx, file, logs, con)
-	if err != nil {
+	report, err := c.replay(ctx, logs, con)
+	if ctx.Err() != nil {
+		return errors.New("the replay was interrupted")
+	} else if err != nil {
 		return err
 	}
 	if c.JSON {
@@ -56,20 +43,63 @@ func (c *replayCmd) Run(ctx context.Context, con *console) error {
 	} else {
 		err = report.WriteText(con.stdout, terminalOf(con.stdout))
 	}
-	return errors.Join(err, c.writePage(report))
+	return errors.Join(err, c.writePage(report), c.writeSuggestion(report, con))
 }
 
-func (c *replayCmd) replay(ctx context.Context, file *config.File, logs accesslog.Input, con *console) (*replay.Report, error) {
+func (c *replayCmd) input(con *console) (logs accesslog.Input, err error) {
+	logs = accesslog.Input{Paths: c.Logs, Stdin: con.stdin}
+	if len(c.Logs) == 0 {
+		if terminalOf(con.stdin).Width > 0 {
+			return logs, errors.New("name an access log, or pipe one in")
+		}
+		logs.Paths = []string{"-"}
+	}
+	if c.Format != "" {
+		if logs.Format, err = accesslog.ParseFormat(c.Format); err != nil {
+			return logs, fmt.Errorf("--format: %w", err)
+		}
+	}
+	return logs, nil
+}
+
+func (c *replayCmd) replay(ctx context.Context, logs accesslog.Input, con *console) (*replay.Report, error) {
 	if width := terminalOf(con.stderr).Width; width > 0 && os.Getenv("TERM") != "dumb" {
 		bar := replay.NewBar(con.stderr, width)
 		defer bar.Clear()
 		logs.Progress = bar.Show
 	}
-	report, err := replay.Run(ctx, file.Limiter, logs)
-	if ctx.Err() != nil {
-		return nil, errors.New("the replay was interrupted")
+	if c.Config == "" {
+		return replay.Explore(ctx, logs)
 	}
-	return report, err
+	file, err := config.LoadOffline(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	return replay.Run(ctx, file.Limiter, logs)
+}
+
+// checkSuggestion keeps a log, or rules that somebody has edited, from being lost.
+func (c *replayCmd) checkSuggestion() error {
+	if info, err := os.Stat(c.Suggest); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		return fmt.Errorf("--suggest would overwrite %s; remove it, or give another name", c.Suggest)
+	}
+	return nil
+}
+
+func (c *replayCmd) writeSuggestion(report *replay.Report, con *console) error {
+	if c.Suggest != "" {
+		if err := os.WriteFile(c.Suggest, []byte(report.Survey.Proposal), 0o666); err != nil {
+			return err
+		}
+	}
+	switch {
+	case c.JSON || report.Survey == nil:
+	case c.Suggest == "":
+		fmt.Fprintln(con.stdout, "\nNext: write these rules with --suggest weir.yaml, and replay with -c weir.yaml.")
+	default:
+		fmt.Fprintf(con.stdout, "\nWrote the rules to %s. Edit them, and replay with -c.\n", c.Suggest)
+	}
+	return nil
 }
 
 // checkPage keeps a slip such as "--html access.log*" from overwriting a log.

@@ -9,7 +9,8 @@ import (
 )
 
 // flights judges concurrency, which the engine leaves to front ends that see a
-// request end. A line is logged when its request ends, so requests wait here
+// request end. Most lines have the time at which their request ended, so
+// requests wait here
 // until they can be taken in order of arrival.
 type flights struct {
 	world   *world
@@ -52,12 +53,15 @@ func (d *departures) dropUntil(now int64) {
 }
 
 // add takes a request that the limits admitted. Of one that lasted longer than
-// accesslog.Window, only that much counts.
+// accesslog.Window before its logged time, only that much counts.
 func (f *flights) add(e *accesslog.Entry, who caller, claims []claim) {
 	earliest := e.Time - accesslog.Window.Microseconds()
-	arrived := max(e.Time-e.Duration, earliest)
+	arrived, ended := max(e.Time-e.Duration, earliest), e.Time
+	if e.Started {
+		arrived, ended = e.Time, e.Time+e.Duration
+	}
 	i := sort.Search(len(f.waiting), func(i int) bool { return f.waiting[i].arrived > arrived })
-	f.waiting = slices.Insert(f.waiting, i, &flight{arrived, e.Time, who, claims})
+	f.waiting = slices.Insert(f.waiting, i, &flight{arrived, ended, who, claims})
 	f.judgeUntil(earliest)
 }
 

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -89,6 +90,17 @@ func (r *Report) Caveats() []string {
 	return caveats
 }
 
+// Remarks says more of whom a rule refused.
+func (f *Figures) Remarks() (remarks []string) {
+	if f.CrawlersRefused > 0 {
+		remarks = append(remarks, fmt.Sprintf("Among the clients refused: %s, %s", counted(f.CrawlersRefused, "likely crawler"), counted(f.ClientsRefused-f.CrawlersRefused, "other")))
+	}
+	if f.Challenged > 0 {
+		remarks = append(remarks, fmt.Sprintf("Challenged: %s of the refusals. A browser would have earned a pass and gone on; a log cannot show who would.", grouped(f.Challenged)))
+	}
+	return remarks
+}
+
 // Blank reports that the totals stand for nothing, since no rule was replayed.
 func (r *Report) Blank() bool {
 	for _, rule := range r.Rules {
@@ -99,12 +111,31 @@ func (r *Report) Blank() bool {
 	return len(r.Rules) > 0 && r.Refused == 0
 }
 
+// Shown returns the peaks that a limit should go by.
+func (p Peaks) Shown() Peaks { return *cmp.Or(p.WithoutCrawlers, &p) }
+
+// Aside says whom Shown leaves out, if anybody.
+func (p Peaks) Aside() string {
+	if p.WithoutCrawlers == nil {
+		return ""
+	}
+	return ", " + counted(p.Count-p.WithoutCrawlers.Count, "crawler") + " aside"
+}
+
+// Whom says whose peaks Shown has.
+func (p Peaks) Whom() string {
+	if p.WithoutCrawlers != nil {
+		return "the others"
+	}
+	return p.Of + "s"
+}
+
 // Title says what the peaks are of.
 func (p Peaks) Title() string {
 	if p.Window == "" {
-		return "Peak in flight for each " + p.Of
+		return "Peak in flight for each " + p.Of + p.Aside()
 	}
-	return "Peak in " + p.Window + " for each " + p.Of
+	return "Peak in " + p.Window + " for each " + p.Of + p.Aside()
 }
 
 // Advice is a limit that spares a share of the clients.

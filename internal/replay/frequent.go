@@ -8,7 +8,7 @@ import (
 
 const (
 	maxCandidates = 16
-	maxShownBytes = 200
+	maxShownBytes = 512 // a bot's name can come late in its agent
 )
 
 // frequent finds the commonest text in bounded space, by the Space-Saving

@@ -28,18 +28,26 @@ func needsOf(rule weir.Rule) []accesslog.Field {
 		needs = appendNeed(needs, part)
 	}
 	for _, c := range slices.Concat(rule.When, rule.Unless) {
-		tests := map[string]map[string]string{"header": c.Header, "query": c.Query, "cookie": c.Cookie, "value": c.Value}
-		for _, kind := range slices.Sorted(maps.Keys(tests)) {
-			for _, name := range slices.Sorted(maps.Keys(tests[kind])) {
-				needs = appendNeed(needs, kind+":"+name)
-			}
+		if len(c.UserAgent) > 0 {
+			needs = appendNeed(needs, "header:User-Agent")
 		}
+		needs = appendNames(needs, "header", c.Header, c.HeaderIn)
+		needs = appendNames(needs, "query", c.Query, c.QueryIn)
+		needs = appendNames(needs, "cookie", c.Cookie, c.CookieIn)
+		needs = appendNames(needs, "value", c.Value, c.ValueIn)
 	}
 	if len(rule.Count.Status) > 0 {
 		needs = append(needs, accesslog.Field{Kind: accesslog.Status})
 	}
 	if rule.Concurrency.Max > 0 {
 		needs = append(needs, accesslog.Field{Kind: accesslog.Duration})
+	}
+	return needs
+}
+
+func appendNames(needs []accesslog.Field, kind string, one map[string]string, several map[string][]string) []accesslog.Field {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(one)), slices.Sorted(maps.Keys(several))) {
+		needs = appendNeed(needs, kind+":"+name)
 	}
 	return needs
 }
@@ -58,6 +66,10 @@ func appendNeed(needs []accesslog.Field, part string) []accesslog.Field {
 		return needs
 	case kind == accesslog.Query:
 		name = ""
+	case kind == accesslog.Cookie && strings.Contains(name, "*"):
+		kind, name = accesslog.Header, "Cookie"
+	case strings.Contains(name, "*"):
+		kind, name = accesslog.Unlogged, "a list of each "+word+" named like "+name
 	case kind == accesslog.Header && strings.EqualFold(name, "Host"):
 		kind, name = accesslog.Host, ""
 	case kind == accesslog.Header:

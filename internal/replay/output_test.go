@@ -55,6 +55,7 @@ Not replayable, and so not in the totals: keys.
 all  2/1m by ip, ban 100s
   Matched 4 requests from 1 client
   Refused 2 requests (50.0%) from 1 client (100%), 1 ban
+  Among the clients refused: 1 likely crawler, 0 others
   Peak in 1m for each client: median 4, p99 4, p99.9 4, max 4
   Smallest limit that spares 99% of clients: 4/1m; 99.9%: 4/1m
 
@@ -64,6 +65,7 @@ all  2/1m by ip, ban 100s
 trial (shadow)  1/1m by ip, on GET /a
   Matched 4 requests from 1 client
   Would refuse 3 requests (75.0%) from 1 client (100%), 0 bans
+  Among the clients refused: 1 likely crawler, 0 others
   Peak in 1m for each client: median 4, p99 4, p99.9 4, max 4
   Smallest limit that spares 99% of clients: 4/1m; 99.9%: 4/1m
 

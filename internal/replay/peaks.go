@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/weirlimit/weir/internal/algorithm"
@@ -8,9 +9,19 @@ import (
 	"github.com/weirlimit/weir/store"
 )
 
-// peaks leaves out a rate that counted no request.
-func (t *tally) peaks() []Peaks {
-	all, subjects := []Peaks{}, t.subjects()
+func (t *tally) peaks(isCrawler func(netip.Prefix) bool) []Peaks {
+	all := t.peaksOf(t.subjects(func(netip.Prefix) bool { return false }))
+	for _, others := range t.peaksOf(t.subjects(isCrawler)) {
+		if p := &all[slices.IndexFunc(all, func(p Peaks) bool { return p.Window == others.Window })]; others.Count < p.Count {
+			p.WithoutCrawlers = &others
+		}
+	}
+	return all
+}
+
+// peaksOf leaves out a rate that counted no request.
+func (t *tally) peaksOf(subjects []*subject) []Peaks {
+	all := []Peaks{}
 	for i, rate := range t.rule.Limit {
 		var peaks, needs, largeNeeds []int64
 		for _, s := range subjects {

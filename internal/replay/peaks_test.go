@@ -88,6 +88,7 @@ func TestPercentilesAndHistogram(t *testing.T) {
 		log = append(log, every(time.Second, max(peak, 1), logged{client: fmt.Sprintf("10.0.%d.%d", client/256, client%256)})...)
 	}
 	peaks := runYAML(t, "rules: [{name: r, limit: [7/m, 9/2s]}]", combined(log...)).Rules[0].Peaks
-	want(t, "a minute", fmt.Sprint(peaks[0]), "{1m 7 client 1000 1 2 8 30 2 8 [{1 1 989} {2 2 1} {3 5 8} {6 7 0} {8 10 1} {11 20 0} {21 50 1}]}")
-	want(t, "two seconds", fmt.Sprint(peaks[1]), "{2s 9 client 1000 1 2 2 2 2 2 [{1 1 989} {2 2 11}]}")
+	peaks[0].WithoutCrawlers, peaks[1].WithoutCrawlers = nil, nil
+	want(t, "a minute", fmt.Sprint(peaks[0]), "{1m 7 client 1000 1 2 8 30 2 8 [{1 1 989} {2 2 1} {3 5 8} {6 7 0} {8 10 1} {11 20 0} {21 50 1}] <nil>}")
+	want(t, "two seconds", fmt.Sprint(peaks[1]), "{2s 9 client 1000 1 2 2 2 2 2 [{1 1 989} {2 2 11}] <nil>}")
 }

@@ -18,13 +18,13 @@ const (
 
 // Bar shows progress on one line of a terminal. A quick replay never shows it.
 type Bar struct {
-	out     io.Writer
-	width   int
-	started time.Time
+	out   io.Writer
+	width int
 
-	mu      sync.Mutex
-	drawn   time.Time
-	cleared bool
+	mu             sync.Mutex
+	started, drawn time.Time
+	read           int64
+	shown, cleared bool
 }
 
 // NewBar returns a bar for a terminal of the given width.
@@ -38,10 +38,13 @@ func (b *Bar) Show(read, total int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	if b.cleared || now.Sub(b.drawn) < redrawEvery {
+	if read < b.read { // the logs are being read again
+		b.started = now
+	}
+	if b.read = read; b.cleared || now.Sub(b.drawn) < redrawEvery {
 		return
 	}
-	b.drawn = now
+	b.drawn, b.shown = now, true
 	text := fmt.Sprintf("Replaying: %.1f MB read", float64(read)/1e6)
 	if total > 0 && read > 0 {
 		done := min(float64(read)/float64(total), 1) // the log may be growing
@@ -58,7 +61,7 @@ func (b *Bar) Show(read, total int64) {
 func (b *Bar) Clear() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.cleared = true; b.drawn.After(b.started) {
+	if b.cleared = true; b.shown {
 		io.WriteString(b.out, clearLine)
 	}
 }

@@ -1,47 +1,49 @@
 package replay
 
 import (
-	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
 
-	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/clientip"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
+	"github.com/weirlimit/weir/internal/replay/survey"
+	"github.com/weirlimit/weir/internal/useragent"
 )
 
 const (
-	forwardedFor  = "X-Forwarded-For"
 	origin        = "Origin"
 	requestMethod = "Access-Control-Request-Method"
 )
 
 // reader makes the engine's requests of a log's entries.
 type reader struct {
-	wanted       []accesslog.Field
-	trusted      netset.Set
-	clientHeader string // the first of wanted
+	engine *engine.Engine
+	wanted []accesslog.Field // the first is the client's header
+	likely netset.Set        // to be a proxy's
+	accept int               // an index into wanted, or zero
 
-	current weir.Request
-	// Requests counted under a proxy's address: because the log lacks the
-	// client's header, or because the proxy is not trusted.
-	unnamed, untrusted int
+	// The entry in hand.
+	request engine.Request
+	header  policy.HeaderMap
+	visit   survey.Visit
+
+	// Requests that may be counted under a proxy's address: because the log lacks
+	// the client's header, because a private proxy is not trusted, or because the
+	// line has two addresses and neither is trusted.
+	unnamed, untrusted, twoWays int
+	twoAddresses                [2]netip.Addr // the first such pair
 }
 
-func newReader(trustedProxies []string, clientHeader string) (*reader, error) {
-	r := &reader{clientHeader: http.CanonicalHeaderKey(clientHeader)}
-	r.current.Header, r.current.Values = http.Header{}, map[string]string{}
-	for _, name := range []string{r.clientHeader, origin, requestMethod} {
+func newReader(eng *engine.Engine) *reader {
+	r := &reader{engine: eng, header: policy.HeaderMap{}, likely: survey.LikelyProxies()}
+	r.request.Header, r.request.Values = r.header, map[string]string{}
+	for _, name := range []string{eng.Policy().ClientHeader, origin, requestMethod} {
 		r.want(accesslog.Field{Kind: accesslog.Header, Name: name})
 	}
-	for _, entry := range trustedProxies {
-		if err := r.trusted.Add(entry); err != nil {
-			return nil, err
-		}
-	}
-	return r, nil
+	return r
 }
 
 // want adds fields to those that are read from the log, and returns their indexes.
@@ -56,64 +58,75 @@ func (r *reader) want(fields ...accesslog.Field) []int {
 	return indexes
 }
 
-// request returns e as a request, which is valid until the next call.
-func (r *reader) request(e *accesslog.Entry) *weir.Request {
-	req := &r.current
-	req.Method, req.Target, req.Host = e.Method, e.Target, ""
-	clear(req.Header)
+// presumeAccept makes addAccept work, for rules that challenge.
+func (r *reader) presumeAccept() {
+	r.accept = r.want(accesslog.Field{Kind: accesslog.Header, Name: "Accept"})[0]
+}
+
+// addAccept takes a browser's request that is for no asset to be for a page, if
+// the log does not say what it accepts.
+func (r *reader) addAccept(e *accesslog.Entry, census *survey.Census) {
+	if r.accept > 0 && e.Knows[r.accept] != accesslog.Known && len(r.header["Accept"]) == 0 &&
+		census.Agent(e.Agent).Kind == useragent.Browser && !survey.IsAsset(r.request.Path) {
+		r.header["Accept"] = acceptsHTML
+	}
+}
+
+var acceptsHTML = []string{"text/html"}
+
+// read sets the request and the visit.
+func (r *reader) read(e *accesslog.Entry) {
+	req := &r.request
+	req.Method, req.Host = e.Method, ""
+	clear(r.header)
 	clear(req.Values)
 	for _, sent := range e.Texts {
 		switch field := r.wanted[sent.Field]; field.Kind {
 		case accesslog.Host:
 			req.Host = sent.Text
 		case accesslog.Header:
-			req.Header[field.Name] = append(req.Header[field.Name], sent.Text)
+			r.header[field.Name] = append(r.header[field.Name], sent.Text)
 		case accesslog.Value:
 			req.Values[field.Name] = sent.Text
 		}
 	}
+	req.SetTarget(e.Target)
 	r.restoreCookies(e)
-	req.Addr = r.client(e)
-	return req
+	r.visit = survey.Visit{Time: e.Time, Path: req.Path, Query: req.Query, Agent: e.Agent}
+	r.findClient(e)
 }
 
 // restoreCookies makes a Cookie header of the wanted cookies, unless the whole one is wanted.
 func (r *reader) restoreCookies(e *accesslog.Entry) {
-	header := r.current.Header
-	if len(header["Cookie"]) > 0 {
+	if len(r.header["Cookie"]) > 0 {
 		return
 	}
 	for _, sent := range e.Texts {
 		if field := r.wanted[sent.Field]; field.Kind == accesslog.Cookie {
-			header["Cookie"] = append(header["Cookie"], field.Name+"="+sent.Text)
+			r.header["Cookie"] = append(r.header["Cookie"], field.Name+"="+sent.Text)
 		}
 	}
 }
 
-func (r *reader) client(e *accesslog.Entry) netip.Addr {
-	lines := r.current.Header[r.clientHeader]
-	if !r.trusted.Contains(e.Peer) {
-		if len(lines) > 0 && (e.Peer.IsPrivate() || e.Peer.IsLoopback()) && clientip.Walk(e.Peer, r.clientHeader, lines, &r.trusted) != e.Peer {
-			r.untrusted++
+func (r *reader) findClient(e *accesslog.Entry) {
+	p, peer := r.engine.Policy(), netset.Canonical(e.Peer)
+	client, viaProxy := r.engine.Client(peer, r.header)
+	r.request.Addr, r.visit.Client = client, p.Client(netset.Canonical(client))
+
+	if lines := r.header[p.ClientHeader]; len(lines) > 0 && (!viaProxy || r.likely.Contains(client)) {
+		if behind := clientip.Walk(peer, p.ClientHeader, lines, &r.likely); behind != client {
+			r.visit.Behind = behind
 		}
-		return e.Peer
 	}
-	if e.Knows[0] == accesslog.Unknown {
+	switch behind := r.visit.Behind; {
+	case viaProxy && e.Knows[0] == accesslog.Unknown:
 		r.unnamed++
+	case viaProxy || !behind.IsValid():
+	case e.TwoWays && !p.Trusted.Contains(behind):
+		if r.twoWays++; r.twoWays == 1 {
+			r.twoAddresses = [2]netip.Addr{behind, peer}
+		}
+	case !e.TwoWays && (peer.IsPrivate() || peer.IsLoopback()):
+		r.untrusted++
 	}
-	return clientip.Walk(e.Peer, r.clientHeader, lines, &r.trusted)
-}
-
-// notes warns of requests whose client is probably a proxy.
-func (r *reader) notes() []string {
-	var notes []string
-	if r.unnamed > 0 {
-		notes = append(notes, fmt.Sprintf("%s came from a trusted proxy, but the log lacks the %s header, so the proxy counts as the client. Add that header to the log's format.",
-			counted(r.unnamed, "request"), r.clientHeader))
-	}
-	if r.untrusted > 0 {
-		notes = append(notes, fmt.Sprintf("%s came with %s from a private address that is not trusted, so that address counts as the client. If it is your proxy, add it to client.trusted_proxies.",
-			counted(r.untrusted, "request"), r.clientHeader))
-	}
-	return notes
 }

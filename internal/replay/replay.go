@@ -3,23 +3,25 @@
 package replay
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"log/slog"
-	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
+	"github.com/weirlimit/weir/internal/replay/survey"
 	"github.com/weirlimit/weir/store/memory"
 )
 
 // Run replays the logs under cfg. It counts in a memory store of its own,
 // whatever store cfg names.
 func Run(ctx context.Context, cfg weir.Config, logs accesslog.Input) (*Report, error) {
-	r := &replayer{shapes: map[string]*shape{}}
+	r := &replayer{shapes: map[string]*shape{}, byName: map[string]*tally{}}
 	defer r.close()
 	if err := r.prepare(cfg); err != nil {
 		return nil, err
@@ -35,8 +37,9 @@ func Run(ctx context.Context, cfg weir.Config, logs accesslog.Input) (*Report, e
 }
 
 type replayer struct {
-	config  weir.Config // with the rules' defaults filled in
 	reader  *reader
+	census  survey.Census
+	byName  map[string]*tally
 	tallies []*tally // one for each rule
 	// worlds has the rules as they are written and, if any is a shadow, as
 	// they would be with all enforced.
@@ -53,65 +56,65 @@ type replayer struct {
 	first, last int64
 }
 
-// shape is the lines that know the same fields. Their limiters have only the
+// shape is the lines that know the same fields. Their engines have only the
 // rules that those fields serve, so that no other rule affects anything.
 type shape struct {
 	knows    []bool
-	limiters []*weir.Limiter // one for each world
+	engines  []*engine.Engine // one for each world
 	requests int
 }
 
 // unbounded keeps the store from evicting, which it does at random.
 const unbounded = 1 << 40
 
-func (r *replayer) prepare(cfg weir.Config) error {
-	r.config = weir.Config{
-		Rules: cfg.Rules, Allow: cfg.Allow, Deny: cfg.Deny, IPv6Prefix: cfg.IPv6Prefix,
-		Logger: slog.New(slog.DiscardHandler),
-	}
-	lim, err := weir.New(r.config)
-	if err != nil {
-		return err
-	}
-	defer lim.Close()
-	r.config.Rules = lim.Rules()
+var silent = slog.New(slog.DiscardHandler)
 
-	if r.reader, err = newReader(cfg.TrustedProxies, cmp.Or(cfg.ClientHeader, forwardedFor)); err != nil {
+func (r *replayer) prepare(cfg weir.Config) error {
+	if err := r.addWorld(asWritten, cfg); err != nil {
 		return err
 	}
-	byName := map[string]*tally{}
-	for _, rule := range r.config.Rules {
+	written := r.worlds[asWritten].limiter
+	r.reader, cfg.Rules = newReader(engine.Of(written)), written.Rules()
+	for _, rule := range cfg.Rules {
 		t := newTally(rule, r.reader.want(needsOf(rule)...))
-		r.tallies, byName[rule.Name] = append(r.tallies, t), t
+		if r.tallies, r.byName[rule.Name] = append(r.tallies, t), t; len(rule.Challenge.Limit) > 0 {
+			r.reader.presumeAccept()
+		}
 	}
 	r.shown = make([]bool, len(r.reader.wanted))
 
-	kinds := []worldKind{asWritten}
-	if slices.ContainsFunc(r.config.Rules, func(rule weir.Rule) bool { return rule.Shadow }) {
-		kinds = append(kinds, allEnforced)
+	if !slices.ContainsFunc(cfg.Rules, func(rule weir.Rule) bool { return rule.Shadow }) {
+		return nil
 	}
-	clock := func() time.Time { return time.UnixMicro(r.now.Load()) }
-	for _, kind := range kinds {
-		store, err := memory.New(memory.Options{MaxBytes: unbounded, Clock: clock})
-		if err != nil {
-			return err
-		}
-		r.worlds = append(r.worlds, newWorld(kind, store, byName, &r.timeline))
+	cfg.Rules = slices.Clone(cfg.Rules)
+	for i := range cfg.Rules {
+		cfg.Rules[i].Shadow = false
 	}
+	return r.addWorld(allEnforced, cfg)
+}
+
+func (r *replayer) addWorld(kind worldKind, cfg weir.Config) error {
+	store, err := memory.New(memory.Options{MaxBytes: unbounded, Clock: func() time.Time { return time.UnixMicro(r.now.Load()) }})
+	if err != nil {
+		return err
+	}
+	cfg.Store, cfg.OnEvent, cfg.Logger = store, nil, silent
+	lim, err := weir.New(cfg)
+	if err != nil {
+		return errors.Join(err, store.Close())
+	}
+	r.worlds = append(r.worlds, newWorld(kind, lim, r.byName, &r.timeline))
 	return nil
 }
 
 func (r *replayer) close() {
 	for _, w := range r.worlds {
-		w.store.Close()
+		w.limiter.Close()
 	}
 }
 
 func (r *replayer) replay(ctx context.Context, e *accesslog.Entry) error {
-	s, err := r.shapeOf(e.Knows)
-	if err != nil {
-		return err
-	}
+	s := r.shapeOf(e.Knows)
 	if r.judged == 0 {
 		r.first = e.Time
 	}
@@ -120,18 +123,20 @@ func (r *replayer) replay(ctx context.Context, e *accesslog.Entry) error {
 	r.now.Store(e.Time)
 	r.timeline.addRequest(e.Time)
 
-	request := r.reader.request(e)
+	r.reader.read(e)
+	r.census.Add(&r.reader.visit)
+	r.reader.addAccept(e, &r.census)
 	for i, w := range r.worlds {
-		if err := w.decide(ctx, s.limiters[i], e, request); err != nil {
+		if err := w.decide(ctx, s.engines[i], e, &r.reader.request); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *replayer) shapeOf(knows string) (*shape, error) {
+func (r *replayer) shapeOf(knows string) *shape {
 	if s := r.shapes[knows]; s != nil {
-		return s, nil
+		return s
 	}
 	s := &shape{knows: make([]bool, len(knows))}
 	for i, state := range []byte(knows) {
@@ -142,31 +147,16 @@ func (r *replayer) shapeOf(knows string) (*shape, error) {
 		s.knows[i] = state == accesslog.Known || state == accesslog.Unsent && r.shown[i]
 	}
 	for _, w := range r.worlds {
-		cfg := r.config
-		cfg.Store, cfg.Rules = w.store, nil
-		for _, t := range r.tallies {
-			if rule := t.rule; !rule.Direct && len(s.lacks(t)) == 0 {
-				rule.Shadow = rule.Shadow && w.kind == asWritten
-				cfg.Rules = append(cfg.Rules, rule)
-			}
-		}
-		lim, err := weir.New(cfg)
-		if err != nil {
-			return nil, err
-		}
-		lim.Observe(w.see)
-		s.limiters = append(s.limiters, lim)
+		whole := engine.Of(w.limiter)
+		eng := engine.New(whole.Store(), silent)
+		eng.SetPolicy(whole.Policy().Only(func(rule *policy.Rule) bool { return len(s.lacks(r.byName[rule.Name])) == 0 }))
+		s.engines = append(s.engines, eng)
 	}
 	r.shapes[knows], r.allShapes = s, append(r.allShapes, s)
-	return s, nil
+	return s
 }
 
 // lacks returns the wanted fields that t's rule needs and s does not know.
 func (s *shape) lacks(t *tally) []int {
 	return slices.DeleteFunc(slices.Clone(t.needs), func(field int) bool { return s.knows[field] })
-}
-
-// isPreflight says what the engine does, which counts preflights apart.
-func isPreflight(req *weir.Request) bool {
-	return req.Method == http.MethodOptions && req.Header.Get(origin) != "" && req.Header.Get(requestMethod) != ""
 }

@@ -24,15 +24,15 @@ func TestBansRunOnTheLogsClock(t *testing.T) {
 	want(t, "clients", report.Clients, 2)
 	want(t, "span", report.Span(), "2025-10-10 12:00:00 to 2025-10-10 12:01:44 UTC")
 	want(t, "matched", report.Rules[0].Matched, 10)
-	want(t, "top client", report.Rules[0].TopClients[0], RefusedClient{"192.0.2.1", 9, 5, 2, "bot", "/a"})
+	want(t, "top client", report.Rules[0].TopClients[0], RefusedClient{"192.0.2.1", 9, 5, 2, "bot", "/a", "bot"})
 }
 
 func TestShadowRulesHaveTotalsOfTheirOwn(t *testing.T) {
 	report := runYAML(t, "rules: [{name: live, limit: 5/m}, {name: trial, limit: 2/m, ban: 1m, shadow: true}]", combined(every(time.Second, 6, logged{})...))
-	want(t, "as written", report.Totals, Totals{1, 1, 0})
-	want(t, "if enforced", *report.IfEnforced, Totals{4, 1, 1})
-	want(t, "live", report.Rules[0].Totals, Totals{1, 1, 0})
-	want(t, "trial", report.Rules[1].Totals, Totals{4, 1, 1})
+	want(t, "as written", report.Totals, Totals{1, 1, 0, 0})
+	want(t, "if enforced", *report.IfEnforced, Totals{4, 1, 1, 0})
+	want(t, "live", report.Rules[0].Totals, Totals{1, 1, 0, 0})
+	want(t, "trial", report.Rules[1].Totals, Totals{4, 1, 1, 0})
 }
 
 func TestFailuresCountByTheLoggedStatus(t *testing.T) {
@@ -63,7 +63,7 @@ func TestClientsAreFoundAsLive(t *testing.T) {
 func TestListsApply(t *testing.T) {
 	log := slices.Concat(every(0, 3, logged{}), every(0, 2, logged{client: "192.0.2.2"}))
 	report := runYAML(t, "allow: 192.0.2.1\ndeny: 192.0.2.2\nrules: [{name: all, limit: 1/m}]", combined(log...))
-	want(t, "totals", report.Totals, Totals{2, 1, 0})
+	want(t, "totals", report.Totals, Totals{2, 1, 0, 0})
 	want(t, "denied", report.Denied, 2)
 	want(t, "matched", report.Rules[0].Matched, 0)
 }
@@ -83,6 +83,10 @@ func TestWhatALogCanReplay(t *testing.T) {
 		"key: cookie:sid":                     {"the cookie sid", "the cookie sid"},
 		"key: header:Authorization":           {"the Authorization header", "the Authorization header"},
 		"key: [value:user, host, header:X-A]": {"the X-A header and the host and the value user", "lacks the value user"},
+		"when: {user_agent: BOT}":             {},
+		"when: {header: {X-Key: [j, k]}}":     {combinedLacks: "the X-Key header"},
+		"unless: {cookie: {'wp_*': '*'}}":     {"the Cookie header", "the Cookie header"},
+		"unless: {header: {'X-*': a}}":        {"each header named like X-*", "each header named like X-*"},
 		"direct: true":                        {"by name", "by name"},
 	} {
 		for text, lacks := range map[string]string{combined(log...): c.combinedLacks, caddy(log...): c.caddyLacks} {
@@ -105,7 +109,7 @@ func TestCookiesAndValuesFromJSON(t *testing.T) {
 	}
 	for _, key := range []string{"cookie:sid", "value:user", "[header:Cookie, cookie:sid]"} {
 		rule := runYAML(t, "rules: [{name: r, limit: 1/m, key: "+key+"}]", log.String()).Rules[0]
-		want(t, key, rule.Totals, Totals{1, 1, 0})
+		want(t, key, rule.Totals, Totals{1, 1, 0, 0})
 		want(t, key, fmt.Sprint(rule.Peaks[0].Count, rule.Peaks[0].Of), "3key")
 	}
 	shown := caddy(logged{headers: map[string][]string{"Cookie": {"sid=a"}}}, logged{at: time.Second}, logged{at: 2 * time.Second})

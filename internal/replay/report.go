@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir/internal/replay/accesslog"
+	"github.com/weirlimit/weir/internal/replay/survey"
 )
 
 // Report is the outcome of a replay, and the document that --json prints.
@@ -27,6 +28,9 @@ type Report struct {
 	To    time.Time `json:"to"`
 	Files []string  `json:"files"`
 
+	// Survey is set if there was no rules file. Rules are then those that it proposes.
+	Survey *survey.Survey `json:"survey,omitempty"`
+
 	Rules           []RuleReport       `json:"rules"`
 	Notes           []string           `json:"notes,omitempty"`
 	SkippedLines    []accesslog.Sample `json:"skipped_lines,omitempty"`
@@ -39,6 +43,9 @@ type Totals struct {
 	Refused        int `json:"refused"`
 	ClientsRefused int `json:"clients_refused"`
 	Bans           int `json:"bans"`
+	// Challenged is the part of Refused that got a challenge. Who would have
+	// passed it, and been served from then on, a log cannot show.
+	Challenged int `json:"challenged,omitempty"`
 }
 
 // RuleReport is one rule's part of a report.
@@ -58,6 +65,8 @@ type Figures struct {
 	Matched int `json:"matched"`
 	Clients int `json:"clients"`
 	Totals
+	// CrawlersRefused is the part of ClientsRefused that seem to be crawlers.
+	CrawlersRefused int `json:"crawlers_refused"`
 	// Unjudged is the requests whose lines lack something that the rule needs.
 	Unjudged int `json:"unjudged"`
 	// Peaks has one element for each rate, and one for concurrency.
@@ -88,6 +97,10 @@ type Peaks struct {
 	Spare999 int64 `json:"count_to_spare_99_9,omitempty"`
 
 	Histogram []Bin `json:"histogram"`
+
+	// WithoutCrawlers is the same for the clients that do not seem to be crawlers,
+	// if some do and some do not.
+	WithoutCrawlers *Peaks `json:"without_crawlers,omitempty"`
 }
 
 // Bin counts the clients or keys whose peak is in a range, ends included.
@@ -106,6 +119,8 @@ type RefusedClient struct {
 	Bans      int    `json:"bans"`
 	UserAgent string `json:"user_agent"`
 	TopPath   string `json:"top_path"`
+	// Bot is the one that UserAgent names, if any.
+	Bot string `json:"bot,omitempty"`
 }
 
 // Timeline counts requests in equal steps of time.

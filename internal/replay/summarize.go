@@ -13,6 +13,7 @@ import (
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
+	"github.com/weirlimit/weir/internal/useragent"
 )
 
 const maxTopClients = 10
@@ -20,17 +21,18 @@ const maxTopClients = 10
 func (r *replayer) report(logs accesslog.Summary) *Report {
 	written := r.worlds[asWritten]
 	report := &Report{
-		Requests: r.judged + logs.OutOfOrder.Count, Clients: len(written.refused), Totals: written.totals,
+		Requests: r.judged + logs.OutOfOrder.Count, Clients: r.census.Clients(), Totals: written.totals,
 		Denied: written.denied, Skipped: logs.Skipped.Count, OutOfOrder: logs.OutOfOrder.Count,
 		From: time.UnixMicro(r.first).UTC(), To: time.UnixMicro(r.last).UTC(),
-		Rules: []RuleReport{}, Notes: r.reader.notes(),
+		Rules: []RuleReport{}, Notes: r.notes(logs),
 		SkippedLines: printableSamples(logs.Skipped.Samples), OutOfOrderLines: printableSamples(logs.OutOfOrder.Samples),
 	}
 	for _, name := range logs.Files {
 		report.Files = append(report.Files, printable(name))
 	}
+	isCrawler := r.census.Crawlers()
 	for _, t := range r.tallies {
-		rule := r.ruleReport(t)
+		rule := r.ruleReport(t, isCrawler)
 		report.Rules = append(report.Rules, rule)
 		if rule.Shadow && rule.Replayable {
 			report.IfEnforced = &r.worlds[allEnforced].totals
@@ -47,7 +49,7 @@ func printableSamples(samples []accesslog.Sample) []accesslog.Sample {
 	return samples
 }
 
-func (r *replayer) ruleReport(t *tally) RuleReport {
+func (r *replayer) ruleReport(t *tally, isCrawler func(netip.Prefix) bool) RuleReport {
 	report := RuleReport{Name: t.rule.Name, Settings: printable(settingsOf(t.rule)), Shadow: t.rule.Shadow}
 	if t.rule.Direct {
 		report.Reason = "it is asked for by name, which no access log records"
@@ -71,7 +73,7 @@ func (r *replayer) ruleReport(t *tally) RuleReport {
 	if unjudged > 0 {
 		report.Reason = fmt.Sprintf("it was not applied to %s for which the log lacks %s", counted(unjudged, "request"), strings.Join(names, " or "))
 	}
-	report.Replayable, report.Figures = true, t.figures()
+	report.Replayable, report.Figures = true, t.figures(isCrawler)
 	report.Unjudged = unjudged
 	return report
 }
@@ -89,16 +91,20 @@ func settingsOf(rule weir.Rule) string {
 		bans = append(bans, duration.Format(length))
 	}
 	text := strings.Join(limits, " and ") + " by " + strings.Join(rule.Key, "+")
+	if rule.Deny {
+		text = "deny"
+	}
 	for _, extra := range []struct {
 		set  bool
 		text string
 	}{
 		{len(rule.Match) > 0, "on " + strings.Join(rule.Match, ", ")},
 		{len(rule.Except) > 0, "except " + strings.Join(rule.Except, ", ")},
-		{rule.Algorithm != weir.Sliding, string(rule.Algorithm)},
+		{rule.Algorithm != weir.Sliding && !rule.Deny, string(rule.Algorithm)},
 		{rule.Burst > 0, fmt.Sprint("burst ", rule.Burst)},
 		{rule.Cost > 1, fmt.Sprint("cost ", rule.Cost)},
 		{len(rule.Count.Status) > 0, "status " + strings.Trim(fmt.Sprint(rule.Count.Status), "[]")},
+		{len(rule.Challenge.Limit) > 0, "challenge"},
 		{len(bans) > 0, "ban " + strings.Join(bans, " ")},
 	} {
 		if extra.set {
@@ -108,7 +114,7 @@ func settingsOf(rule weir.Rule) string {
 	return text
 }
 
-func (t *tally) figures() *Figures {
+func (t *tally) figures(isCrawler func(netip.Prefix) bool) *Figures {
 	var refused []netip.Prefix
 	for network, c := range t.clients {
 		if c.refusals != nil {
@@ -119,15 +125,28 @@ func (t *tally) figures() *Figures {
 		return cmp.Or(cmp.Compare(t.clients[b].refusals.count, t.clients[a].refusals.count), a.Addr().Compare(b.Addr()))
 	})
 	figures := &Figures{
-		Matched: t.matched, Clients: len(t.clients), Totals: Totals{t.refused, len(refused), t.bans},
-		Peaks: t.peaks(), TopClients: []RefusedClient{},
+		Matched: t.matched, Clients: len(t.clients), Totals: Totals{t.refused, len(refused), t.bans, t.challenged},
+		Peaks: t.peaks(isCrawler), TopClients: []RefusedClient{},
+	}
+	for _, network := range refused {
+		if isCrawler(network) {
+			figures.CrawlersRefused++
+		}
 	}
 	for _, network := range refused[:min(len(refused), maxTopClients)] {
 		c := t.clients[network]
+		agent := c.refusals.agents.top()
 		figures.TopClients = append(figures.TopClients, RefusedClient{
-			Client: netset.Format(network), Requests: c.requests, Refused: c.refusals.count, Bans: c.refusals.bans,
-			UserAgent: printable(c.refusals.agents.top()), TopPath: printable(c.refusals.paths.top()),
+			Client: netset.Format(network), Requests: c.requests, Refused: c.refusals.count, Bans: c.bans,
+			UserAgent: printable(agent), TopPath: printable(c.refusals.paths.top()), Bot: botIn(agent),
 		})
 	}
 	return figures
+}
+
+func botIn(header string) string {
+	if agent := useragent.Identify(header); agent.IsBot() {
+		return printable(agent.Name)
+	}
+	return ""
 }

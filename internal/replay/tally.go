@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
 )
 
 // tally is what one rule has said so far.
@@ -15,11 +16,11 @@ type tally struct {
 	// that any of its keys had. Otherwise it is measured for each key.
 	perClient bool
 
-	matched, refused, bans int
-	clients                map[netip.Prefix]*client
-	keys                   map[uint64]*subject
-	meters                 map[meterID]*meters
-	sweeper                sweeper
+	matched, refused, bans, challenged int
+	clients                            map[netip.Prefix]*client
+	keys                               map[uint64]*subject
+	meters                             map[meterID]*meters
+	sweeper                            sweeper
 }
 
 // subject is a client or a key, as far as its demand goes.
@@ -30,12 +31,12 @@ type subject struct {
 
 type client struct {
 	subject
-	requests int
-	refusals *refusals // nil if there were none
+	requests, bans int
+	refusals       *refusals // nil if there were none
 }
 
 type refusals struct {
-	count, bans   int
+	count         int
 	agents, paths frequent
 }
 
@@ -63,18 +64,22 @@ func newTally(rule weir.Rule, needs []int) *tally {
 	}
 }
 
-func (t *tally) add(verdict *weir.Verdict, who caller, h hit) {
+func (t *tally) add(result *engine.RuleResult, who caller, h hit) {
 	c := obtain(t.clients, who.network)
-	t.matched++
-	c.requests++
-	if verdict.Outcome != weir.Admitted {
-		t.refuse(c, who)
+	if !result.Minor { // a request with several keys counts once
+		t.matched++
+		if c.requests++; result.Outcome != engine.Admitted {
+			t.refuse(c, who)
+		}
+		if result.Outcome == engine.Challenged {
+			t.challenged++
+		}
 	}
-	if verdict.NewBan {
+	if result.NewBan {
 		t.bans++
-		c.refusals.bans++
+		c.bans++
 	}
-	if verdict.Counted {
+	if len(result.Limits.Store) > 0 && !result.Ambiguous {
 		t.measure(t.subject(c, h.key), h)
 	}
 }
@@ -119,15 +124,17 @@ func (m *meters) idle(now int64) bool {
 	return true
 }
 
-// subjects returns the clients or the keys.
-func (t *tally) subjects() []*subject {
+// subjects returns the keys, or the clients that are not to be left out.
+func (t *tally) subjects(leaveOut func(netip.Prefix) bool) []*subject {
 	var all []*subject
 	for _, s := range t.keys {
 		all = append(all, s)
 	}
 	if t.perClient {
-		for _, c := range t.clients {
-			all = append(all, &c.subject)
+		for network, c := range t.clients {
+			if !leaveOut(network) {
+				all = append(all, &c.subject)
+			}
 		}
 	}
 	return all

@@ -33,16 +33,21 @@ type textReport struct {
 func (r *Report) WriteText(w io.Writer, term Terminal) error {
 	t := &textReport{Terminal: term}
 	t.Width = cmp.Or(t.Width, widthOfFile)
+	for _, note := range r.Notes {
+		t.warn("", note)
+		t.line("")
+	}
+	t.line("%s from %s in %s", t.styled(bold, counted(r.Requests, "request")), counted(r.Clients, "client"), r.Source())
+	t.line("%s\n", t.styled(dim, r.Span()))
+	if r.Survey != nil {
+		t.survey(r)
+	}
 	t.totals(r)
 	for _, rule := range r.Rules {
 		t.rule(rule)
 	}
 	t.leftOut("Skipped "+counted(r.Skipped, "line"), r.Skipped, r.SkippedLines)
 	t.leftOut("Counted but did not judge "+counted(r.OutOfOrder, "request")+" too far out of order", r.OutOfOrder, r.OutOfOrderLines)
-	for _, note := range r.Notes {
-		t.line("")
-		t.warn("", note)
-	}
 	_, err := io.WriteString(w, t.String())
 	return err
 }
@@ -50,34 +55,37 @@ func (r *Report) WriteText(w io.Writer, term Terminal) error {
 func (t *textReport) line(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
 
 func (t *textReport) styled(style, text string) string {
-	if !t.Color {
+	if !t.Color || style == "" {
 		return text
 	}
 	return "\x1b[" + style + "m" + text + "\x1b[0m"
 }
 
-// warn writes a sentence that stands out, broken between words to fit.
-func (t *textReport) warn(indent, text string) {
+// warn writes a sentence that stands out.
+func (t *textReport) warn(indent, text string) { t.wrap(yellow, indent, text) }
+
+// wrap breaks text between words to fit.
+func (t *textReport) wrap(style, indent, text string) {
 	for room := max(t.Width-len(indent), leastCutWidth); len(text) > room; {
 		end := strings.LastIndexByte(text[:room+1], ' ')
 		if end < 0 {
 			break
 		}
-		t.line("%s%s", indent, t.styled(yellow, text[:end]))
+		t.line("%s%s", indent, t.styled(style, text[:end]))
 		text = text[end+1:]
 	}
-	t.line("%s%s", indent, t.styled(yellow, text))
+	t.line("%s%s", indent, t.styled(style, text))
 }
 
 func (t *textReport) totals(r *Report) {
-	t.line("%s from %s in %s", t.styled(bold, counted(r.Requests, "request")), counted(r.Clients, "client"), r.Source())
-	t.line("%s\n", t.styled(dim, r.Span()))
 	switch {
 	case r.Blank():
 		t.warn("", "No rule can be replayed on this log.")
 		return
 	case r.IfEnforced == nil:
 		t.line("Refused %s", t.outcome(r.Totals, r.Requests, r.Clients))
+	case r.Survey != nil:
+		t.line("If enforced: refused %s", t.outcome(*r.IfEnforced, r.Requests, r.Clients))
 	default:
 		t.line("As written, with shadow rules refusing nobody:\n  refused %s", t.outcome(r.Totals, r.Requests, r.Clients))
 		t.line("If the shadow rules were enforced:\n  refused %s", t.outcome(*r.IfEnforced, r.Requests, r.Clients))
@@ -91,9 +99,13 @@ func (t *textReport) totals(r *Report) {
 }
 
 func (t *textReport) outcome(totals Totals, requests, clients int) string {
-	return fmt.Sprintf("%s (%s) from %s (%s), %s",
+	var challenged string
+	if totals.Challenged > 0 {
+		challenged = ", " + grouped(totals.Challenged) + " challenged"
+	}
+	return fmt.Sprintf("%s (%s) from %s (%s), %s%s",
 		t.styled(bold, counted(totals.Refused, "request")), share(totals.Refused, requests),
-		t.styled(bold, counted(totals.ClientsRefused, "client")), share(totals.ClientsRefused, clients), counted(totals.Bans, "ban"))
+		t.styled(bold, counted(totals.ClientsRefused, "client")), share(totals.ClientsRefused, clients), counted(totals.Bans, "ban"), challenged)
 }
 
 func (t *textReport) rule(rule RuleReport) {
@@ -101,7 +113,7 @@ func (t *textReport) rule(rule RuleReport) {
 	if rule.Shadow {
 		name, verb = name+" (shadow)", "Would refuse"
 	}
-	t.line("\n%s  %s", t.styled(bold, name), t.styled(dim, rule.Settings))
+	t.line("\n%s  %s", t.styled(bold, name), t.styled(dim, cut(rule.Settings, max(t.Width-len(name)-2, leastCutWidth))))
 	if !rule.Replayable {
 		t.warn("  ", "This rule is not replayable: "+rule.Reason+".")
 		return
@@ -115,11 +127,15 @@ func (t *textReport) rule(rule RuleReport) {
 	}
 	t.line("  Matched %s from %s", counted(rule.Matched, "request"), counted(rule.Clients, "client"))
 	t.line("  %s %s", verb, t.outcome(rule.Totals, rule.Matched, rule.Clients))
-	for _, p := range rule.Peaks {
-		t.line("  %s: median %s, p99 %s, p99.9 %s, max %s", p.Title(), grouped(p.Median), grouped(p.P99), grouped(p.P999), grouped(p.Max))
+	for _, remark := range rule.Remarks() {
+		t.wrap("", "  ", remark)
+	}
+	for _, all := range rule.Peaks {
+		p := all.Shown()
+		t.line("  %s: median %s, p99 %s, p99.9 %s, max %s", all.Title(), grouped(p.Median), grouped(p.P99), grouped(p.P999), grouped(p.Max))
 		if advice := p.Advice(); advice != nil {
-			t.line("  Smallest limit that spares %s of %ss: %s; %s: %s",
-				advice[0].Share, p.Of, t.styled(bold, advice[0].Limit), advice[1].Share, t.styled(bold, advice[1].Limit))
+			t.line("  Smallest limit that spares %s of %s: %s; %s: %s",
+				advice[0].Share, all.Whom(), t.styled(bold, advice[0].Limit), advice[1].Share, t.styled(bold, advice[1].Limit))
 		}
 	}
 	t.topClients(rule.TopClients)
@@ -135,7 +151,7 @@ func (t *textReport) topClients(clients []RefusedClient) {
 	pathWidth := min(maxPathWidth, max(leastCutWidth, (t.Width-45)/2))
 	for _, c := range clients {
 		fmt.Fprintf(columns, "  %s\t%7s\t%8s\t%4s\t%s\t%s\n",
-			c.Client, grouped(c.Refused), grouped(c.Requests), grouped(c.Bans), cut(c.TopPath, pathWidth), cmp.Or(c.UserAgent, "-"))
+			c.Client, grouped(c.Refused), grouped(c.Requests), grouped(c.Bans), cut(c.TopPath, pathWidth), cmp.Or(c.Bot, c.UserAgent, "-"))
 	}
 	columns.Flush()
 	rows := strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")

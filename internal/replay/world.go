@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
-	"github.com/weirlimit/weir/store"
 )
 
 type worldKind int
@@ -22,19 +22,14 @@ const (
 // rules' tallies.
 type world struct {
 	kind     worldKind
-	store    store.Store
+	limiter  *weir.Limiter
 	tallies  map[string]*tally
 	timeline *timeline
 	flights  flights
 
 	totals  Totals
 	denied  int
-	refused map[netip.Prefix]bool // has every client
-
-	// The request in hand.
-	entry     *accesslog.Entry
-	preflight bool
-	failed    []string // the count.status rules that it is a failure for
+	refused map[netip.Prefix]bool
 }
 
 // caller is who made a request, as the report shows it.
@@ -43,55 +38,50 @@ type caller struct {
 	agent, path string
 }
 
-func newWorld(kind worldKind, s store.Store, tallies map[string]*tally, line *timeline) *world {
-	w := &world{kind: kind, store: s, tallies: tallies, timeline: line, refused: map[netip.Prefix]bool{}}
+func newWorld(kind worldKind, lim *weir.Limiter, tallies map[string]*tally, line *timeline) *world {
+	w := &world{kind: kind, limiter: lim, tallies: tallies, timeline: line, refused: map[netip.Prefix]bool{}}
 	w.flights = flights{world: w, gates: map[uint64]*gate{}}
 	return w
 }
 
-func (w *world) decide(ctx context.Context, lim *weir.Limiter, e *accesslog.Entry, req *weir.Request) error {
-	w.entry, w.preflight, w.failed = e, isPreflight(req), w.failed[:0]
-	decision, err := lim.Decide(ctx, *req)
-	if err != nil || !decision.Allowed || len(w.failed) == 0 {
+// decide charges a request, and settles it with its logged status.
+func (w *world) decide(ctx context.Context, eng *engine.Engine, e *accesslog.Entry, req *engine.Request) error {
+	v := engine.NewVerdict()
+	defer v.Release()
+	if err := eng.Decide(ctx, req, v); err != nil {
 		return err
 	}
-	// Which rules count this failure is known already, so they are named.
-	failure := *req
-	failure.Rules = w.failed
-	return lim.Report(ctx, failure, int(e.Status))
+	w.count(v, e)
+	return v.Settle(ctx, engine.Ending{Status: int(e.Status)})
 }
 
-// see hears the engine's decision on the request in hand.
-func (w *world) see(event *weir.Event) {
-	e, who := w.entry, caller{event.Client, w.entry.Agent, event.Path}
-	if !event.Decision.Allowed {
+func (w *world) count(v *engine.Verdict, e *accesslog.Entry) {
+	who := caller{v.Request.Client, e.Agent, v.Request.Path}
+	if !v.Admitted() {
 		w.refuse(who.network, e.Time)
-	} else if _, seen := w.refused[who.network]; !seen {
-		w.refused[who.network] = false
 	}
-	if event.Decision.Outcome == weir.Denied {
+	if v.Outcome == engine.Challenged {
+		w.totals.Challenged++
+	} else if v.Outcome == engine.Denied && v.Rule == "" {
 		w.denied++
 	}
 	var claims, shadowClaims []claim
-	for i := range event.Verdicts {
-		verdict := &event.Verdicts[i]
-		t, key := w.tallies[verdict.Rule], verdict.Key.Fingerprint().High
-		failure := verdict.Counted && slices.Contains(t.rule.Count.Status, int(e.Status))
-		if verdict.NewBan && !verdict.Shadow {
+	for i := range v.Rules {
+		result := &v.Rules[i]
+		t, key, shadow := w.tallies[result.Rule.Name], result.Key.Fingerprint().High, result.Rule.Shadow
+		if result.NewBan && !shadow {
 			w.totals.Bans++
 		}
-		if verdict.Outcome == weir.Admitted && event.Decision.Allowed {
-			if failure {
-				w.failed = append(w.failed, verdict.Rule)
-			}
-			if limited := t.rule.Concurrency.Max > 0; limited && verdict.Shadow {
-				shadowClaims = append(shadowClaims, claim{t, key, true})
-			} else if limited {
-				claims = append(claims, claim{t, key, false})
-			}
+		switch {
+		case t.rule.Concurrency.Max == 0 || result.Outcome != engine.Admitted || !v.Admitted():
+		case shadow:
+			shadowClaims = append(shadowClaims, claim{t, key, true})
+		default:
+			claims = append(claims, claim{t, key, false})
 		}
 		if w.kind == asWritten {
-			t.add(verdict, who, hit{key, e.Time, w.preflight, failure || len(t.rule.Count.Status) == 0})
+			statuses := result.Rule.CountStatus
+			t.add(result, who, hit{key, e.Time, v.Request.Preflight != "", len(statuses) == 0 || slices.Contains(statuses, int(e.Status))})
 		}
 	}
 	if claims = append(claims, shadowClaims...); len(claims) > 0 {

@@ -64,6 +64,10 @@ func Identify(header string) Agent {
 		}
 	}
 	if name := firstWord(header); name != "Mozilla" && name != "Opera" {
+		// Some have spaces in their name.
+		if whole, _, ok := strings.Cut(header, "/"); ok && whole != "" && len(whole) <= maxNameBytes && !strings.ContainsAny(whole, "(;,:.") {
+			name = whole
+		}
 		return Agent{name, Program}
 	}
 	return Agent{browserName(header), Browser}

@@ -30,6 +30,7 @@ func TestIdentify(t *testing.T) {
 		"Mozilla/4.0 (compatible; MSIE 8.0; Windows NT 6.1)":                           {"Internet Explorer on Windows", Browser},
 		"Mozilla/5.0": {"A browser", Browser},
 
+		"Tiny Tiny RSS/1.11 (http://a.example/)":   {"Tiny Tiny RSS", Program},
 		"python-requests/2.32":                     {"python-requests", Program},
 		"Reader/1.0 (+https://a.example/bot.html)": {"Reader", Program},
 		strings.Repeat("x", 9000):                  {strings.Repeat("x", 64), Program},

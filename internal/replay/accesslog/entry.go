@@ -13,7 +13,7 @@ import (
 // Kind is a sort of thing that only some logs record.
 type Kind uint8
 
-// The kinds of field. The last three take a name.
+// The kinds of field. The last four take a name.
 const (
 	Method Kind = iota
 	Host
@@ -22,7 +22,8 @@ const (
 	Duration // counts only beside a time that is finer than a second
 	Header   // by its canonical name
 	Cookie
-	Value // the line's own field of that name
+	Value    // the line's own field of that name
+	Unlogged // what no log records; the name says what that is
 )
 
 // Field is something that a caller wants to know of each request.
@@ -38,6 +39,8 @@ func (f Field) String() string {
 		return "the " + f.Name + " header"
 	case Cookie:
 		return "the cookie " + f.Name
+	case Unlogged:
+		return f.Name
 	case Value:
 		return "the value " + f.Name
 	}

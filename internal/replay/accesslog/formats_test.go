@@ -169,6 +169,14 @@ func TestAGivenFormatSettlesWhichAddressIsWhich(t *testing.T) {
 	}
 }
 
+func TestAGivenFormatNamesHAProxysCaptures(t *testing.T) {
+	format := mustParse(t, `$remote_addr:$_ [$start_time] $_ $_ $_ $status $_ $_ $_ $_ $_ $_ {$host|$http_user_agent} "$request"`)
+	got, _ := read(t, format, `192.0.2.1:4 [10/Oct/2025:13:55:36.000] web app/s1 0/0/1/2/3 200 5 - - ---- 1/1/0/0/0 0/0 {a.example|a b} "GET /a HTTP/1.1"`)
+	if want := "13:55:36 192.0.2.1 GET /a 200 method host=a.example query status User-Agent=a b"; !slices.Equal(got, []string{want}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFormatsThatCannotServe(t *testing.T) {
 	for format, want := range map[string]string{
 		` -  [] ""`:                     "single quotes",

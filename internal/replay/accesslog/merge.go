@@ -114,6 +114,7 @@ func (m *merger) summary() Summary {
 	var sum Summary
 	for _, s := range m.sources {
 		sum.Files = append(sum.Files, s.name)
+		s.coverage.OutOfOrder = s.outOfOrder.Count
 		sum.Coverage = append(sum.Coverage, s.coverage)
 		sum.Skipped.join(s.skipped)
 		sum.OutOfOrder.join(s.outOfOrder)

@@ -22,7 +22,8 @@ type Summary struct {
 // Coverage says how many of a file's requests were read.
 type Coverage struct {
 	File string
-	Read int
+	// Read includes OutOfOrder.
+	Read, OutOfOrder int
 	// Unread is the skipped lines that seem to be requests, and Example the first.
 	Unread  int
 	Example Sample

@@ -1,0 +1,119 @@
+package replay
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/weirlimit/weir/internal/replay/survey"
+)
+
+// Findings says in a few sentences who makes the load. It needs a survey.
+func (r *Report) Findings() (findings []string) {
+	s := r.Survey
+	for _, p := range s.Proxies {
+		if !p.Forwards {
+			continue
+		}
+		text := fmt.Sprintf("%s came through %s. The visitors that X-Forwarded-For names are counted instead.", counted(p.Requests, "request"), describeProxy(p))
+		if p.Unproven {
+			text += " That is right only if the proxy is yours."
+		}
+		findings = append(findings, text)
+	}
+	for _, c := range s.Causes {
+		findings = append(findings, describeCause(c, s))
+	}
+	switch {
+	case s.Masked:
+		findings = append(findings, "The addresses are not the visitors', so they cannot show who makes the load.")
+	case len(s.Causes) == 0:
+		findings = append(findings, "No address, network, bot or crowd stands out.")
+	}
+	if s.Assets > 0 {
+		findings = append(findings, fmt.Sprintf("Assets are %s (%s). They are left out of these shares and tables.", counted(s.Assets, "request"), share(s.Assets, s.Assets+s.Pages)))
+	}
+	return findings
+}
+
+func describeCause(c survey.Cause, s *survey.Survey) string {
+	load := fmt.Sprintf("%s of the load comes from", share(c.Requests, s.Pages))
+	names := someOf(c.Names, len(c.Names))
+	switch c.Kind {
+	case survey.Addresses:
+		return fmt.Sprintf("A few addresses: %s %s (%s).", load, counted(c.Clients, "client"), names)
+	case survey.Bots:
+		return fmt.Sprintf("Bots that say so: %s %s (%s).", load, counted(c.Clients, "client"), names)
+	case survey.Networks:
+		return fmt.Sprintf("A network: %s %s in %s.", load, counted(c.Clients, "client"), names)
+	}
+	text := fmt.Sprintf("A crowd of one-time visitors: %s %s with %.1f requests each, which no limit by address can stop.",
+		load, counted(c.Clients, "client"), float64(c.Requests)/float64(c.Clients))
+	if s.ShowsAssets {
+		return text + " Unlike browsers, they load no assets."
+	}
+	return text + " The log has too few assets to tell them from people."
+}
+
+// Table is one of a survey's lists.
+type Table struct {
+	Title      string
+	HasClients bool
+	NoteTitle  string
+	Rows       []survey.Row
+}
+
+// Tables returns those of the survey that have rows.
+func (r *Report) Tables() (tables []Table) {
+	s, agent := r.Survey, "User agent"
+	if len(s.Agents) == 0 {
+		agent = ""
+	}
+	for _, table := range []Table{
+		{"Client", false, agent, s.Clients}, {"Network", true, agent, s.Networks}, {"User agent", true, "Claims to be", s.Agents},
+		{"Path", false, "", s.Paths}, {"Query name", false, "", s.QueryNames},
+	} {
+		if len(table.Rows) > 0 {
+			tables = append(tables, table)
+		}
+	}
+	return tables
+}
+
+func (t *textReport) survey(r *Report) {
+	t.line("%s", t.styled(bold, "Who makes the load"))
+	for _, finding := range r.Findings() {
+		t.wrap("", "  ", finding)
+	}
+	for _, table := range r.Tables() {
+		t.table(table, r.Survey.Pages)
+	}
+	t.line("\n%s\n", t.styled(bold, "Proposed rules"))
+	for line := range strings.Lines(r.Survey.Proposal) {
+		t.line("%s", strings.TrimRight("  "+line, " \n"))
+	}
+	t.line("\n%s\n", t.styled(bold, "What they would have done"))
+}
+
+func (t *textReport) table(table Table, pages int) {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	row := func(name, requests, share, clients, note string) {
+		fmt.Fprintf(columns, "  %s\t%9s\t%6s", cut(name, max(leastCutWidth, min(t.Width-32, 70))), requests, share)
+		if table.HasClients {
+			fmt.Fprintf(columns, "\t%7s", clients)
+		}
+		fmt.Fprintf(columns, "\t%s\n", note)
+	}
+	row(table.Title, "Requests", "Share", "Clients", table.NoteTitle)
+	for _, r := range table.Rows {
+		row(r.Name, grouped(r.Requests), share(r.Requests, pages), grouped(r.Clients), r.Note)
+	}
+	columns.Flush()
+	style := dim
+	t.line("")
+	for line := range strings.Lines(text.String()) {
+		t.line("%s", t.styled(style, cut(strings.TrimRight(line, " \n"), t.Width)))
+		style = ""
+	}
+}

@@ -1,0 +1,61 @@
+package replay
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestOnlyBrowsersAreChallenged(t *testing.T) {
+	const rules = "rules: [{name: r, key: global, limit: 1/m, challenge: {limit: 9/m}, shadow: true}]"
+	log := inOrder([]logged{{}}, []logged{
+		{at: time.Second, agent: firefox}, {at: time.Second, agent: firefox, line: "GET /a.png"},
+		{at: time.Second, agent: firefox, line: "POST /"}, {at: time.Second, agent: "git/2"},
+	})
+	report := runYAML(t, rules, combined(log...))
+	want(t, "the rule", report.Rules[0].Totals, Totals{4, 1, 0, 1})
+	want(t, "if enforced", *report.IfEnforced, Totals{4, 1, 0, 1})
+	text, _, page := outputs(t, report)
+	wantText(t, text, "1 challenged", "a log cannot show who")
+	wantText(t, page, "1 challenged", "a log cannot show who")
+
+	for accept, challenged := range map[string]int{"text/html": 1, "application/json": 0} {
+		l := logged{headers: map[string][]string{"User-Agent": {firefox}, "Accept": {accept}}}
+		want(t, "logged as "+accept, runYAML(t, rules, caddy(l, l)).Rules[0].Challenged, challenged)
+	}
+}
+
+func TestNetworksDenialsAndLists(t *testing.T) {
+	dir := t.TempDir()
+	proxies := filepath.Join(dir, "proxies.txt")
+	if err := os.WriteFile(proxies, []byte("10.0.0.0/8\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	gone := httptest.NewServer(http.NotFoundHandler())
+	defer gone.Close()
+	cfg := parseRules(t, fmt.Sprintf(`
+lists: {proxies: {file: %q}, search: {url: %q}}
+client: {trusted_proxies: "@proxies"}
+rules:
+  - {name: networks, key: network, unless: {ip: "@search"}, limit: 2/m}
+  - {name: ai, when: {user_agent: gptbot}, deny: true}`, proxies, gone.URL))
+	cfg.ListFolder = dir
+	log := []logged{{client: "192.0.2.1"}, {client: "192.0.2.2"}, {client: "192.0.2.3"}, {client: "198.51.100.1", agent: "GPTBot/1"}}
+	report := run(t, cfg, through(log, true, func(int) string { return "10.0.0.1" }))
+	want(t, "totals", report.Totals, Totals{Refused: 2, ClientsRefused: 2})
+	want(t, "by the deny list", report.Denied, 0)
+	want(t, "the rule that denies", fmt.Sprint(report.Rules[1].Settings, report.Rules[1].Refused, report.Rules[1].TopClients[0].Bot), "deny1GPTBot")
+	want(t, "the busiest network", report.Rules[0].Peaks[0].Max, 3)
+	want(t, "notes", slices.Equal(report.Notes, []string{"The list search could not be fetched, so @search holds no address here."}), true)
+}
+
+func TestARequestWithSeveralKeysCountsOnce(t *testing.T) {
+	log := every(time.Second, 3, logged{line: "GET /?phone=1&phone=2"})
+	rule := runYAML(t, "rules: [{name: r, key: query:phone, limit: 1/m}]", combined(log...)).Rules[0]
+	want(t, "matched, refused and keys", [3]int{rule.Matched, rule.Refused, rule.Peaks[0].Count}, [3]int{3, 2, 2})
+}

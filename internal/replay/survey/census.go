@@ -1,0 +1,178 @@
+// Package survey finds out from a log's requests who makes the load, and proposes rules.
+package survey
+
+import (
+	"hash/crc32"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/weirlimit/weir/internal/useragent"
+)
+
+// Visit is a request. They come in order of time.
+type Visit struct {
+	Time   int64 // microseconds since 1970
+	Client netip.Prefix
+	// Behind is whom the client says that it forwards the request for, or zero.
+	Behind             netip.Addr
+	Path, Query, Agent string
+}
+
+// Census describes each client by what it did. The zero value is ready.
+type Census struct {
+	visitors      map[netip.Prefix]*visitor
+	agents        map[string]agent // by header, of late
+	pages, assets int              // requests; any that is no asset counts as a page
+	hasAgents     bool
+	assetScripts  [len(assetScripts)]bool // which were seen
+}
+
+type visitor struct {
+	pages, assets, asBot, forwarded int
+	pagesAMinute, pagesAnHour       pace
+	assetsAMinute                   pace
+
+	// agent is that of most requests, if any has most, by Boyer and Moore's vote.
+	agent useragent.Agent
+	votes int
+	// agentBits has a bit for each header, and behindBits for each forwarded client.
+	agentBits, behindBits uint64
+}
+
+type agent struct {
+	useragent.Agent
+	bit uint64
+}
+
+// pace finds the most requests in one period of the clock. No sliding window of
+// that length holds more than twice as many.
+type pace struct{ period, count, peak int32 }
+
+func (p *pace) add(at int64, length time.Duration) {
+	if period := int32(at / length.Microseconds()); period != p.period {
+		p.period, p.count = period, 0
+	}
+	p.count++
+	p.peak = max(p.peak, p.count)
+}
+
+// Add counts a request.
+func (c *Census) Add(visit *Visit) {
+	v := c.visitors[visit.Client]
+	if v == nil {
+		if v = new(visitor); c.visitors == nil {
+			c.visitors = map[netip.Prefix]*visitor{}
+		}
+		c.visitors[visit.Client] = v
+	}
+	if script := assetScript(visit.Path); script >= 0 {
+		c.assetScripts[script] = true
+	}
+	if IsAsset(visit.Path) {
+		c.assets++
+		v.assets++
+		v.assetsAMinute.add(visit.Time, time.Minute)
+	} else {
+		c.pages++
+		v.pages++
+		v.pagesAMinute.add(visit.Time, time.Minute)
+		v.pagesAnHour.add(visit.Time, time.Hour)
+	}
+	if visit.Behind.IsValid() {
+		v.forwarded++
+		v.behindBits |= bitOf(visit.Behind.AsSlice())
+	}
+	c.hasAgents = c.hasAgents || visit.Agent != ""
+	v.addAgent(c.identify(visit.Agent))
+}
+
+func (v *visitor) addAgent(a agent) {
+	if v.agentBits |= a.bit; a.IsBot() {
+		v.asBot++
+	}
+	switch {
+	case v.votes == 0:
+		v.agent, v.votes = a.Agent, 1
+	case v.agent == a.Agent:
+		v.votes++
+	default:
+		v.votes--
+	}
+}
+
+func bitOf(text []byte) uint64 { return 1 << (crc32.ChecksumIEEE(text) % 64) }
+
+const maxAgents, maxTextBytes = 4096, 512
+
+// Agent names the sender of a User-Agent header.
+func (c *Census) Agent(header string) useragent.Agent { return c.identify(header).Agent }
+
+func (c *Census) identify(header string) agent {
+	header = header[:min(len(header), maxTextBytes)]
+	a, ok := c.agents[header]
+	if !ok {
+		if c.agents == nil || len(c.agents) == maxAgents {
+			c.agents = map[string]agent{}
+		}
+		a = agent{useragent.Identify(header), bitOf([]byte(header))}
+		a.Name = strings.Clone(a.Name)
+		c.agents[strings.Clone(header)] = a
+	}
+	return a
+}
+
+// Clients returns how many there were.
+func (c *Census) Clients() int { return len(c.visitors) }
+
+func (v *visitor) requests() int { return v.pages + v.assets }
+
+func (v *visitor) isBot() bool { return 2*v.asBot > v.requests() }
+
+// isReader reports whether v did as a browser does: it loaded pages and their assets.
+func (v *visitor) isReader() bool { return v.pages > 0 && v.assets > 0 && !v.isBot() }
+
+// isOneTime reports whether v asked for a few pages, slowly, and for no asset.
+// No limit by address can see such a client.
+func (v *visitor) isOneTime() bool {
+	return v.assets == 0 && !v.isBot() && (v.pages <= 5 || v.pages <= 30 && v.pagesAMinute.peak <= 3)
+}
+
+// leastCrowd is how many one-time visitors make a crowd.
+const leastCrowd = 100
+
+// population is what the clients are like as a whole.
+type population struct {
+	// showsAssets means that regular clients load assets, so that one which does
+	// not stands out. An API's do not, nor those of a site whose assets are elsewhere.
+	showsAssets bool
+	// crowded means that most clients are one-time visitors.
+	crowded bool
+}
+
+func (c *Census) population() population {
+	var readers, oneTime, regular int
+	for _, v := range c.visitors {
+		switch {
+		case v.isReader():
+			readers++
+		case v.isOneTime():
+			oneTime++
+		case !v.isBot():
+			regular++
+		}
+	}
+	return population{showsAssets: readers > 0 && 10*readers >= regular, crowded: oneTime >= leastCrowd && 2*oneTime > len(c.visitors)}
+}
+
+func (p population) isCrawler(v *visitor) bool {
+	return v.isBot() || p.crowded && v.isOneTime() || p.showsAssets && v.assets == 0 && v.agent.Kind == useragent.Browser
+}
+
+// Crawlers returns a test, for the clients so far, of whether one seems to be a
+// crawler: it says so, it is one of a crowd of one-time visitors, or it claims to
+// be a browser and loads none of the assets that others do.
+func (c *Census) Crawlers() func(client netip.Prefix) bool {
+	p := c.population()
+	return func(client netip.Prefix) bool { return p.isCrawler(c.visitors[client]) }
+}

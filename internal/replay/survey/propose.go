@@ -1,0 +1,151 @@
+package survey
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/weirlimit/weir/internal/useragent"
+)
+
+// The least limits, for a log that shows too few people to go by.
+const leastPagesAMinute, leastPagesAnHour, leastAssetsAMinute, leastCrowdAMinute = 30, 600, 1200, 10
+
+// plainName is the only text of a log that may stand in a proposal.
+var plainName = regexp.MustCompile(`^\w[\w.-]{0,63}$`)
+
+type proposal struct{ strings.Builder }
+
+func (p *proposal) line(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
+
+// rule writes a shadow rule, with the lines of a comment and of its settings.
+func (p *proposal) rule(name, comment string, settings ...string) {
+	p.line("\n  # %s", strings.ReplaceAll(comment, "\n", "\n  # "))
+	p.line("  - name: %s", name)
+	for _, setting := range append(settings, "shadow: true") {
+		p.line("    %s", setting)
+	}
+}
+
+// list writes texts in YAML's brackets, a few to a line.
+func list(texts []string) string {
+	text, lineStart := "[", 0
+	for i, item := range texts {
+		if item = strconv.Quote(item); i > 0 && len(text)-lineStart+len(item) > 72 {
+			text, lineStart = text+",\n      ", len(text)
+		} else if i > 0 {
+			text += ", "
+		}
+		text += item
+	}
+	return text + "]"
+}
+
+func (s *Surveyor) propose(result *Survey) string {
+	var p proposal
+	p.line(`# Proposed by weir replay. Each rule is a shadow: it counts and logs, and refuses`)
+	p.line(`# nobody until you remove its "shadow: true". To serve this file, add:`)
+	p.line(`# gateway: {upstream: "http://127.0.0.1:3000"}`)
+	p.addProxies(result.Proxies)
+	p.WriteString("\nrules:")
+
+	assets := s.census.assetPatterns()
+	exceptAssets := "except: " + list(append(slices.Clone(assets), "/robots.txt"))
+	pagesAMinute := s.limitFor(result, leastPagesAMinute, func(v *visitor) pace { return v.pagesAMinute })
+	pagesAnHour := max(s.limitFor(result, leastPagesAnHour, func(v *visitor) pace { return v.pagesAnHour }), 2*pagesAMinute)
+	p.rule("pages", "Twice or more what 99% of people asked for at their busiest. No crawler is among them.",
+		exceptAssets, fmt.Sprintf("limit: [%d/m, %d/h]", pagesAMinute, pagesAnHour))
+	if s.census.assets > 0 {
+		p.rule("assets", "Far above any page view, since a costly page can have an asset's name.", "match: "+list(assets),
+			fmt.Sprintf("limit: %d/m", 2*s.limitFor(result, leastAssetsAMinute/2, func(v *visitor) pace { return v.assetsAMinute })))
+	}
+	if result.has(Networks) {
+		var peak int32
+		for _, pace := range s.networkPaces {
+			peak = max(peak, pace.peak)
+		}
+		p.rule("networks", "For all addresses of a /24 or a /48 together.",
+			exceptAssets, "key: network", fmt.Sprintf("limit: [%d/m, %d/h]", max(roundUp(2*int(peak)), 2*pagesAMinute), 2*pagesAnHour))
+	}
+	if result.has(Crowd) {
+		s.addCrowd(&p, exceptAssets, pagesAMinute)
+	}
+	if names := s.aiCrawlers(); len(names) > 0 {
+		p.rule("ai-crawlers", "Only if you do not want them.", "when: {user_agent: "+list(names)+"}", "except: /robots.txt", "deny: true")
+	}
+	return p.String()
+}
+
+func (s *Survey) has(kind CauseKind) bool {
+	return slices.ContainsFunc(s.Causes, func(c Cause) bool { return c.Kind == kind })
+}
+
+func (p *proposal) addProxies(proxies []Proxy) {
+	if len(proxies) == 0 {
+		return
+	}
+	p.line("\nclient:")
+	var addresses []string
+	for _, proxy := range proxies {
+		addresses = append(addresses, proxy.Addresses...)
+		if proxy.Name != "" {
+			p.line("  # Check these against the ranges that %s publishes.", proxy.Name)
+		} else if proxy.Unproven {
+			p.line("  # Keep an address only if it is your proxy's: whoever holds it can speak for any client.")
+		}
+	}
+	p.line("  trusted_proxies: %s", list(addresses))
+}
+
+// limitFor returns a count that refuses nothing to 99% of people.
+func (s *Surveyor) limitFor(result *Survey, least int, paceOf func(*visitor) pace) int {
+	var peaks []int32
+	for client, v := range s.census.visitors {
+		if s.isPerson(client, v) && !result.Masked {
+			peaks = append(peaks, paceOf(v).peak)
+		}
+	}
+	if len(peaks) == 0 {
+		return least
+	}
+	slices.Sort(peaks)
+	return max(least, roundUp(2*int(peaks[(len(peaks)*99+99)/100-1])))
+}
+
+// roundUp keeps two digits, of which the last is 0 below 100.
+func roundUp(n int) int {
+	unit := 10
+	for unit*100 < n {
+		unit *= 10
+	}
+	return (n + unit - 1) / unit * unit
+}
+
+// addCrowd narrows the rule to a query name, if the crowd mostly uses one that people mostly do not.
+func (s *Surveyor) addCrowd(p *proposal, exceptAssets string, pagesAMinute int) {
+	covered, settings := &s.all, []string{exceptAssets}
+	for _, name := range slices.Sorted(maps.Keys(s.queryNames)) {
+		u := s.queryNames[name]
+		if plainName.MatchString(name) && 10*u.byCrowd >= 8*s.all.byCrowd && 2*u.byPeople <= s.all.byPeople && (covered == &s.all || u.byPeople < covered.byPeople) {
+			covered, settings = u, []string{exceptAssets, fmt.Sprintf(`when: {query: {%q: "*"}}`, name)}
+		}
+	}
+	p.rule("crowd", "One budget for all strangers together: twice or more what people used. Over it, a browser\n"+
+		"can earn a pass, and programs wait. To spare search engines, see docs/crawlers.md.",
+		append(settings, "key: global", fmt.Sprintf("limit: %d/m", max(leastCrowdAMinute, roundUp(2*int(covered.people.peak)))),
+			fmt.Sprintf("challenge: {limit: %d/m}", pagesAMinute))...)
+}
+
+// aiCrawlers returns those with a hundredth of the load or more.
+func (s *Surveyor) aiCrawlers() (names []string) {
+	for name, u := range s.agents {
+		if u.note == string(useragent.AICrawler) && 100*u.requests >= s.census.pages && plainName.MatchString(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
