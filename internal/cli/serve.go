@@ -90,7 +90,7 @@ func openService(file *config.File, logger *slog.Logger, sampleTraffic *atomic.B
 	}
 	for _, step := range []func() error{
 		s.openStore,
-		s.openBanFile,
+		s.openState,
 		s.openLimiter,
 		s.addGateway,
 		s.addCheck,
@@ -155,6 +155,13 @@ func (s *service) run(ctx context.Context, drain time.Duration) error {
 	for _, task := range s.tasks {
 		tasks.Go(func() { task(taskCtx) })
 	}
+	tasks.Go(func() {
+		select {
+		case <-ctx.Done():
+			s.handOver()
+		case <-taskCtx.Done():
+		}
+	})
 	return s.ports.Serve(ctx, drain)
 }
 

@@ -3,6 +3,7 @@
 package inmemory
 
 import (
+	"iter"
 	"time"
 
 	"github.com/weirlimit/weir/store"
@@ -31,3 +32,35 @@ type Taken struct {
 // PutBan gives a key of the memory store s an earned ban that was decided
 // elsewhere, unless it has one that ends later.
 var PutBan func(s store.Store, key *store.Key, ban store.Ban)
+
+// StartSaving makes the memory store s know keys by digests that mean the same
+// to the next process, and keep track of its changes. It must be the first use of s.
+var StartSaving func(s store.Store) Saver
+
+// Saver moves a memory store's state in and out. It hands it out in parts, each
+// valid until the next, and holds up decisions only while it copies one shard.
+//
+// Unless all is set, it hands out what has changed since the last such call.
+// Parts that are applied in the order of their making rebuild the state.
+type Saver interface {
+	// SetSecret replaces the store's secret, before the first decision.
+	SetSecret([32]byte)
+
+	// Bans yields manual and earned bans, and the records of past offences.
+	Bans(all bool) iter.Seq[[]Ban]
+	// ApplyBans leaves a key's earned ban alone if that ends later.
+	ApplyBans([]Ban)
+
+	// Counters yields counters as docs/architecture.md describes: all with a
+	// window of a minute or more, or the changed ones of an hour or more.
+	Counters(all bool) iter.Seq[[]byte]
+	// ApplyCounters stays within the store's memory bound. Unless replace is
+	// set, it leaves a counter alone that has used more.
+	ApplyCounters(part []byte, replace bool) error
+}
+
+// Ban is a ban that was placed or, if Lifted, removed.
+type Ban struct {
+	store.Ban
+	Lifted bool
+}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/weirlimit/weir/internal/inmemory"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -69,21 +70,18 @@ func (s *Store) listShard(i int, sel store.Selector, after uint64, now int64) []
 
 // Lift implements [store.Store].
 func (s *Store) Lift(_ context.Context, sel store.Selector) ([]store.Ban, error) {
-	return s.LiftIf(sel.Selects), nil
-}
-
-// LiftIf is Lift for the bans that picks reports true of. picks must not call the store.
-func (s *Store) LiftIf(picks func(store.Ban) bool) []store.Ban {
 	now := s.now()
-	lifted := slices.DeleteFunc(s.manual.list(store.Selector{}, now), func(ban store.Ban) bool { return !picks(ban) })
+	lifted := s.manual.list(sel, now)
 	s.manual.change(now, func(until map[store.Target]int64) {
 		for _, ban := range lifted {
 			delete(until, ban.Target())
+			s.noteManual(inmemory.Ban{Ban: ban, Lifted: true})
 		}
 	})
 	s.eachShard(func(sh *shard) {
 		for key, ban := range sh.bans {
-			if picks(ban.export()) {
+			if sel.Selects(ban.export()) {
+				sh.noteReset(key)
 				sh.forget(key)
 				if ban.inForce(now) {
 					lifted = append(lifted, ban.export())
@@ -91,17 +89,15 @@ func (s *Store) LiftIf(picks func(store.Ban) bool) []store.Ban {
 			}
 		}
 	})
-	s.banVersion.Add(1)
-	return lifted
+	return lifted, nil
 }
 
 // Reset implements [store.Store].
 func (s *Store) Reset(_ context.Context, key store.Key) error {
 	id := s.idOf(&key)
-	sh := &s.shards[s.shardIndex(id)]
-	sh.mu.Lock()
+	sh := s.lockShard(id)
 	defer sh.mu.Unlock()
+	sh.noteReset(id)
 	sh.forget(id)
-	s.banVersion.Add(1)
 	return nil
 }

@@ -72,8 +72,11 @@ func (sh *shard) charge(c *counter, cost, now int64) {
 // save stores c, whatever was done to it since it was loaded.
 func (sh *shard) save(c *counter, now int64) {
 	// A debt or a large burst can outlast the window.
-	length := max(c.limit.Window, c.Expires-now)
-	flags := int64(termOf(length)) << termShift
+	term := termOf(micros(max(c.limit.Window, c.Expires-now)))
+	flags := int64(term) << termShift
+	if sh.unsaved != nil && term >= hours {
+		flags, sh.unsaved.counters = flags|flagUnsaved, true
+	}
 	if c.slot != nil && now < c.slot.expires() {
 		flags |= c.slot.stamp&flagRefused | flagReturned
 	}

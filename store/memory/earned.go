@@ -14,6 +14,7 @@ type earnedBan struct {
 	until, forget int64
 	offence       int32
 	shadow        bool
+	unsaved       bool // as flagUnsaved
 }
 
 func (b *earnedBan) inForce(now int64) bool { return now < b.until && !b.shadow }
@@ -44,14 +45,17 @@ func (s *Store) judgeBan(sh *shard, key fingerprint, check *store.Check, now int
 			until: until, forget: until + check.Forget.Microseconds(),
 			offence: ban.offence + 1, shadow: check.Shadow,
 		}
-		s.putBan(sh, key, ban, now)
+		if sh.unsaved != nil && !ban.shadow {
+			ban.unsaved, sh.unsaved.bans = true, true
+		}
+		sh.putBan(key, ban, now)
 		result.NewBan = true
 	}
 	result.Verdict, result.Offence = store.Banned, ban.offence
 	result.Wait = max(result.Wait, micros(ban.until-now))
 }
 
-func (s *Store) putBan(sh *shard, key fingerprint, ban earnedBan, now int64) {
+func (sh *shard) putBan(key fingerprint, ban earnedBan, now int64) {
 	if _, found := sh.bans[key]; !found && len(sh.bans) >= sh.banPeak {
 		sh.makeRoom(need{bans: 1}, now)
 	}
@@ -59,19 +63,17 @@ func (s *Store) putBan(sh *shard, key fingerprint, ban earnedBan, now int64) {
 		sh.bans = map[fingerprint]earnedBan{}
 	}
 	sh.bans[key] = ban
-	s.banVersion.Add(1)
 }
 
 // adoptBan puts an earned ban from elsewhere, unless the key has one that ends later.
 func (s *Store) adoptBan(key fingerprint, ban store.Ban) {
-	sh := &s.shards[s.shardIndex(key)]
-	sh.mu.Lock()
+	sh := s.lockShard(key)
 	defer sh.mu.Unlock()
 	adopted := earnedBan{
 		rule: ban.Rule, key: ban.Key, network: ban.Network, offence: int32(ban.Offence),
 		shadow: ban.Shadow, until: ban.Until.UnixMicro(), forget: ban.Forget.UnixMicro(),
 	}
 	if now := sh.observe(s.now()); now < adopted.forget && sh.bans[key].until < adopted.until {
-		s.putBan(sh, key, adopted, now)
+		sh.putBan(key, adopted, now)
 	}
 }

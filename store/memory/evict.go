@@ -8,7 +8,7 @@ import (
 )
 
 // rank orders live state by how late it is given up. Counters go by their
-// window (under a day, under a month, longer), and within that by standing.
+// window (under an hour, hours, days, months), and within that by standing.
 type rank int
 
 // The standings. A flood of new keys leaves counters that were charged once.
@@ -20,13 +20,13 @@ const (
 )
 
 const (
-	pastOffence = 3*standings - 1 // with the dearest counters
-	banned      = 3 * standings
+	pastOffence = banned - 1 // with the dearest counters
+	banned      = rank(months-minutes+1) * standings
 	ranks       = banned + 1
 )
 
 func (s *slot) rank() rank {
-	r := rank(max(s.term(), underADay)-underADay) * standings
+	r := rank(max(s.term(), minutes)-minutes) * standings
 	switch {
 	case s.has(flagRefused):
 		return r + refused

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirlimit/weir/internal/inmemory"
 	"github.com/weirlimit/weir/store"
 	"github.com/weirlimit/weir/store/internal/manual"
 )
@@ -18,6 +19,8 @@ type manualBans struct {
 	mu    sync.Mutex
 	until map[store.Target]int64
 	index atomic.Pointer[manual.Index]
+	// unsaved is the changes that have not been handed out to be saved, in order.
+	unsaved []inmemory.Ban
 }
 
 // Ban implements [store.Store].
@@ -33,9 +36,12 @@ func (s *Store) BanKey(_ context.Context, rule, key string, d time.Duration) (st
 func (s *Store) banByHand(target store.Target, d time.Duration) store.Ban {
 	now := s.now()
 	end := now + d.Microseconds()
-	s.manual.change(now, func(until map[store.Target]int64) { until[target] = end })
-	s.banVersion.Add(1)
-	return target.Ban(time.UnixMicro(end))
+	ban := target.Ban(time.UnixMicro(end))
+	s.manual.change(now, func(until map[store.Target]int64) {
+		until[target] = end
+		s.noteManual(inmemory.Ban{Ban: ban})
+	})
+	return ban
 }
 
 // ManualBan implements [store.Store].

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"math/bits"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weirlimit/weir/store"
@@ -48,9 +47,9 @@ type Store struct {
 	start      time.Time
 	startMicro int64
 
-	manual     manualBans
-	saving     bool // see saving.go
-	banVersion atomic.Uint64
+	manual manualBans
+	saving bool // see saving.go
+	secret [32]byte
 
 	logger  *slog.Logger
 	stop    func()
@@ -118,6 +117,13 @@ func (s *Store) now() int64 {
 		return s.clock().UnixMicro()
 	}
 	return s.startMicro + time.Since(s.start).Microseconds()
+}
+
+// lockShard returns the shard of key, locked.
+func (s *Store) lockShard(key fingerprint) *shard {
+	sh := &s.shards[s.shardIndex(key)]
+	sh.mu.Lock()
+	return sh
 }
 
 // eachShard visits the shards in turn, each under its lock.

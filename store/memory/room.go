@@ -63,7 +63,10 @@ func (sh *shard) makeRoom(want need, now int64) {
 }
 
 func (sh *shard) dropExpired(now int64) {
-	sh.dropCounters(func(s *slot) bool { return s.expires() <= now })
+	sh.dropCounters(func(s *slot) bool {
+		// A refund can empty a counter, which must be saved before it goes.
+		return s.expires() <= now && (!s.has(flagUnsaved) || s.expires() <= now-sweepInterval.Microseconds())
+	})
 	maps.DeleteFunc(sh.bans, func(_ fingerprint, ban earnedBan) bool { return ban.forget <= now })
 }
 

@@ -32,6 +32,7 @@ type shardFields struct {
 	scratch []algorithm.Hit
 	evicted store.Evictions
 	budget  int
+	unsaved *unsaved // nil unless the store is saved
 
 	bans map[fingerprint]earnedBan
 	// banPeak is the most that bans has held: a Go map does not shrink.

@@ -24,45 +24,40 @@ const (
 	flagBucket
 	flagBlock   // the hits are in the arena
 	flagShort   // the hits fit a shortLog, and are in one unless flagBlock is set
-	flagUnsaved // see saving.go
+	flagUnsaved // it has changed since it was last handed out to be saved
 
 	termShift = iota
-	flagBits  = termShift + 2
+	flagBits  = termShift + 3
 )
 
 func (s *slot) free() bool          { return s.id.high == 0 }
 func (s *slot) expires() int64      { return s.stamp >> flagBits }
 func (s *slot) has(flag int64) bool { return s.stamp&flag != 0 }
-func (s *slot) term() term          { return term(s.stamp >> termShift & 3) }
+func (s *slot) term() term          { return term(s.stamp >> termShift & 7) }
 
 // term says for how long a counter's loss would be felt. It is part of the saved state.
 type term uint8
 
 const (
-	underAMinute term = iota
-	underADay
-	underAMonth
-	aMonthOrMore
+	seconds term = iota
+	minutes
+	hours
+	days
+	months
 )
 
-// The lengths from which a counter is treated with more care, in microseconds.
-const (
-	minute = int64(time.Minute / time.Microsecond)
-	hour   = 60 * minute
-	day    = 24 * hour
-	month  = 28 * day
-)
-
-func termOf(length int64) term {
+func termOf(length time.Duration) term {
 	switch {
-	case length < minute:
-		return underAMinute
-	case length < day:
-		return underADay
-	case length < month:
-		return underAMonth
+	case length < time.Minute:
+		return seconds
+	case length < time.Hour:
+		return minutes
+	case length < 24*time.Hour:
+		return hours
+	case length < 28*24*time.Hour:
+		return days
 	}
-	return aMonthOrMore
+	return months
 }
 
 // shortLog is a few hits of one cost, each as how long before the last it

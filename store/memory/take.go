@@ -8,18 +8,6 @@ import (
 // taker is a Store as the engine sees it.
 type taker struct{ *Store }
 
-func init() {
-	inmemory.TakerOf = func(s store.Store) inmemory.Taker {
-		if s, ok := s.(*Store); ok && !s.saving {
-			return taker{s}
-		}
-		return nil
-	}
-	inmemory.PutBan = func(s store.Store, key *store.Key, ban store.Ban) {
-		s.(*Store).adoptBan(s.(*Store).idOf(key), ban)
-	}
-}
-
 // Take implements [inmemory.Taker].
 func (s taker) Take(key store.Fingerprint, limit *store.Limit, cost int64, bans bool) (taken inmemory.Taken, ok bool) {
 	id := fingerprintOf(key)

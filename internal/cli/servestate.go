@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"github.com/weirlimit/weir/internal/cli/state"
+	"github.com/weirlimit/weir/store/memory"
+)
+
+// openState makes bans and counters outlive the process, unless Redis keeps
+// them or this is the demo.
+func (s *service) openState() error {
+	inMemory, isMemory := s.store.(*memory.Store)
+	if !isMemory || s.sampleTraffic != nil {
+		return nil
+	}
+	options, err := s.statePlace()
+	if err != nil {
+		s.logger.Error("bans are not being saved, and a restart would lose them; set store.state_file or $STATE_DIRECTORY", "error", err)
+		return nil
+	}
+	options.Logger = s.logger
+	saved, err := state.Open(inMemory, options)
+	if err != nil {
+		return err
+	}
+	s.store = saved
+	if path, unsaved := saved.BanFile(); unsaved == nil {
+		stats := saved.Stats()
+		s.logger.Info("keeping state", "state_file", path, "bans", stats.Bans, "counters", stats.Counters)
+	}
+	return nil
+}
+
+func (s *service) statePlace() (state.Options, error) {
+	switch {
+	case s.file.Store.StateFile != "":
+		return state.Options{Path: s.file.Store.StateFile}, nil
+	case s.file.Path != "":
+		return state.ForRulesFile(s.file.Path)
+	}
+	return state.ForGateway(s.file.Gateway.Listen, s.file.Gateway.Upstream)
+}
+
+// handOver saves the state for a successor, which may start as soon as the ports close.
+func (s *service) handOver() {
+	if saved, ok := s.store.(*state.Store); ok {
+		saved.SaveAll()
+	}
+}

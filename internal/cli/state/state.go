@@ -1,0 +1,149 @@
+// Package state keeps a memory store's bans, counters and secret on disk, so
+// that they outlive restarts and crashes. docs/architecture.md has the formats.
+//
+// Bans and counters have a file each: damage to the large one, which is written
+// all the time, must neither cost a ban nor stop a start.
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/weirlimit/weir/internal/inmemory"
+	"github.com/weirlimit/weir/store"
+	"github.com/weirlimit/weir/store/memory"
+)
+
+// A crash may lose a second of bans and five of counts. The pauses between
+// saves leave the rest of that time for the disk.
+const (
+	banPause     = 250 * time.Millisecond
+	counterPause = 2500 * time.Millisecond
+	retryPause   = 5 * time.Second
+)
+
+const secretBytes = 32
+
+// Store is a memory store whose Ban, BanKey and Lift return only once the change
+// is on disk. Earned bans and counters follow in the background.
+type Store struct {
+	*memory.Store
+	saver          inmemory.Saver
+	bans, counters journal
+	logger         *slog.Logger
+	stop           func()
+
+	// Under bans.mu.
+	formerPath string
+	bestEffort bool // a ban may succeed unsaved, until a first save has worked
+
+	// Under counters.mu. Until it is set, the file knows better than the store.
+	counting bool
+}
+
+// Options configures a Store.
+type Options struct {
+	// Path holds the bans and the secret. The counters are beside it.
+	Path string
+	// FormerPath is where else a ban file of format 1 may be.
+	FormerPath string
+	// BestEffort is for a path that nobody asked for: if it cannot be written
+	// the store works without it, says so, and keeps trying.
+	BestEffort bool
+	Logger     *slog.Logger
+}
+
+// Open restores the saved state to inner, which must be new, and which it owns
+// if it succeeds. It fails, leaving the file alone, if it cannot read every ban.
+func Open(inner *memory.Store, opts Options) (*Store, error) {
+	if target, err := filepath.EvalSymlinks(opts.Path); err == nil {
+		opts.Path = target
+	}
+	s := &Store{Store: inner, saver: inmemory.StartSaving(inner), logger: opts.Logger, formerPath: opts.FormerPath, bestEffort: opts.BestEffort}
+	bans := &banParts{saver: s.saver, lifts: map[record]bool{}}
+	s.bans = journal{path: opts.Path, pause: banPause, parts: bans.parts, apply: bans.apply, head: newHead()}
+	s.counters = journal{path: opts.Path + ".counters", pause: counterPause, parts: s.saver.Counters, head: newHead(),
+		apply: func(part []byte) error { return s.saver.ApplyCounters(part, !s.counting) }}
+	if err := s.load(); err != nil {
+		return nil, err
+	}
+	s.saver.SetSecret([secretBytes]byte(s.bans.head.Secret))
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var saving sync.WaitGroup
+	saving.Go(func() { s.bans.repeat(ctx, s.saveBans) })
+	saving.Go(func() { s.counters.repeat(ctx, func() { s.saveCounters(false) }) })
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		saving.Wait()
+		s.SaveAll()
+	})
+	return s, nil
+}
+
+func newHead() head {
+	h := head{Secret: make([]byte, secretBytes)}
+	_, _ = rand.Read(h.Secret) // it never fails
+	return h
+}
+
+// SaveAll also saves the counters of windows under an hour, as Close does. It is
+// for the start of a drain, during which a successor may be serving already.
+func (s *Store) SaveAll() {
+	s.saveBans()
+	s.saveCounters(true)
+}
+
+// Close saves everything, and closes the memory store.
+func (s *Store) Close() error {
+	s.stop()
+	return s.Store.Close()
+}
+
+// BanFile returns the path of the bans, and why they or the counters are not being saved.
+func (s *Store) BanFile() (string, error) {
+	for _, j := range []*journal{&s.bans, &s.counters} {
+		if fault := j.fault.Load(); fault != nil {
+			return s.bans.path, *fault
+		}
+	}
+	return s.bans.path, nil
+}
+
+// Ban implements [store.Store]. A ban that cannot be saved is in force all the same.
+func (s *Store) Ban(ctx context.Context, network netip.Prefix, d time.Duration) (ban store.Ban, err error) {
+	unsaved := s.change(func() { ban, err = s.Store.Ban(ctx, network, d) })
+	return ban, errors.Join(err, unsaved)
+}
+
+// BanKey implements [store.KeyBanner], as Ban does.
+func (s *Store) BanKey(ctx context.Context, rule, key string, d time.Duration) (ban store.Ban, err error) {
+	unsaved := s.change(func() { ban, err = s.Store.BanKey(ctx, rule, key, d) })
+	return ban, errors.Join(err, unsaved)
+}
+
+// Lift implements [store.Store]. Bans are lifted even if that cannot be saved.
+func (s *Store) Lift(ctx context.Context, sel store.Selector) (lifted []store.Ban, err error) {
+	unsaved := s.change(func() { lifted, err = s.Store.Lift(ctx, sel) })
+	s.saveCounters(false) // or a crash would bring back what earned the bans
+	return lifted, errors.Join(err, unsaved)
+}
+
+func (s *Store) change(edit func()) error {
+	s.bans.mu.Lock()
+	defer s.bans.mu.Unlock()
+	edit = sync.OnceFunc(edit)
+	err := s.note(&s.bans, "bans", s.syncBans(edit))
+	edit() // an operator can stop a flood even when the disk is full
+	if err == nil || s.bestEffort {
+		return nil
+	}
+	return fmt.Errorf("the change is in force, but a restart would undo it: %w", err)
+}
