@@ -59,6 +59,8 @@ func (l *link) options() rueidis.ClientOption {
 	opts.DisableCache, opts.DisableRetry = true, true
 	opts.DisableAutoPipelining, opts.PipelineMultiplex = true, -1
 	opts.ReadBufferEachConn, opts.WriteBufferEachConn, opts.RingScaleEachConn = 32<<10, 32<<10, 8
+	// A direct connection that the client opened for its own needs is closed before it goes stale.
+	opts.BlockingPoolCleanup, opts.BlockingPoolMinSize = 20*time.Second, 1
 	opts.ClientSetInfo = rueidis.DisableClientSetInfo
 	opts.ConnWriteTimeout = 2 * l.patience()
 	// A connection is pinged only when it has been idle this long, since some hosts bill each command.

@@ -19,8 +19,8 @@ var sentinelResolver = new(net.Resolver)
 // dial opens a connection that ends with the store, so that Close never waits
 // for a Redis that does not answer.
 func (l *link) dial(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-	deadline, ok := ctx.Deadline()
-	if !ok {
+	deadline, direct := ctx.Deadline() // a shared connection is never shown one
+	if !direct {
 		deadline = time.Now().Add(l.patience())
 	}
 	ctx, cancel := context.WithDeadline(l.life, deadline)
@@ -28,6 +28,9 @@ func (l *link) dial(ctx context.Context, addr string, dialer *net.Dialer, config
 	opened, err := l.target.open(ctx, addr, dialer, config)
 	if err != nil {
 		return nil, notSentError{err}
+	}
+	if direct {
+		opened = eager(opened)
 	}
 	release := context.AfterFunc(l.life, func() { _ = opened.Close() })
 	return &conn{Conn: opened, toSentinel: dialer.Resolver == sentinelResolver, closing: func() {
