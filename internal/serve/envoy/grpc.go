@@ -1,6 +1,6 @@
 // Package envoy serves envoy.service.ratelimit.v3.RateLimitService. One unary
-// method takes too little of gRPC and of Envoy's protos to link either:
-// contrib/grpc/envoytest holds it to the client that is generated from them.
+// method takes too little of gRPC and of Envoy's protos to link either: the tests
+// in contrib/grpc hold it to the client that is generated from them.
 package envoy
 
 import (

@@ -114,7 +114,7 @@ func (q *question) request() (engine.Request, error) {
 	if req.SetTarget(q.entries.Get("Path")); req.Target != "" {
 		req.Method = cmp.Or(req.Method, http.MethodGet)
 	}
-	switch clients := q.entries.Values("remote_address"); len(clients) {
+	switch clients := q.entries.Values(policy.AddressEntry); len(clients) {
 	case 0:
 	case 1:
 		var ok bool
