@@ -3,6 +3,7 @@ package weir
 import (
 	"cmp"
 	"log/slog"
+	"maps"
 	"mime"
 	"reflect"
 	"slices"
@@ -43,7 +44,7 @@ func compileRule(spec Rule, forRoute bool, lists netset.Lists, logger *slog.Logg
 	}
 	steps := []func() *ConfigError{
 		r.checkNames, r.checkDeny, r.compileScope, func() *ConfigError { return r.compileKey(forRoute) },
-		r.compilePrefix, r.checkConcurrency, r.compileLimit, r.checkCount, r.checkBan, r.compileChallenge, r.compileResponse,
+		r.compilePrefix, r.checkConcurrency, r.compileLimit, r.compileCosts, r.compilePlans, r.checkCount, r.checkBan, r.compileChallenge, r.compileResponse,
 		func() *ConfigError { return compileFailureMode(&r.compiled.OnFailure, "on_failure", r.OnFailure) },
 	}
 	for _, step := range steps {
@@ -156,6 +157,11 @@ func (r Rule) clone() Rule {
 	}
 	r.Limit, r.Ban = append([]Rate(nil), r.Limit...), append([]time.Duration(nil), r.Ban...)
 	r.Challenge.Limit, r.Challenge.Total = append([]Rate(nil), r.Challenge.Limit...), append([]Rate(nil), r.Challenge.Total...)
+	r.Costs, r.Plans = maps.Clone(r.Costs), maps.Clone(r.Plans)
+	for name, plan := range r.Plans {
+		plan.Limit = slices.Clone(plan.Limit)
+		r.Plans[name] = plan
+	}
 	r.Count.Status = append([]int(nil), r.Count.Status...)
 	for _, list := range []*[]Condition{&r.When, &r.Unless} {
 		*list = append([]Condition(nil), *list...)
@@ -166,12 +172,12 @@ func (r Rule) clone() Rule {
 	return r
 }
 
-// sameAs reports whether two rules have the same settings. Functions cannot be
-// compared, so only their presence counts.
+// sameAs reports whether two rules have the same settings, what a request costs
+// aside. Functions cannot be compared, so only their presence counts.
 func (r *rule) sameAs(other *rule) bool {
 	settings := func(r Rule) (Rule, [3]bool) {
 		present := [3]bool{r.KeyFunc != nil, r.Skip != nil, r.Plan != nil}
-		r.KeyFunc, r.Skip, r.Plan = nil, nil, nil
+		r.KeyFunc, r.Skip, r.Plan, r.Cost, r.Costs = nil, nil, nil, 0, nil
 		return r, present
 	}
 	a, aFuncs := settings(r.Rule)

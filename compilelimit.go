@@ -2,12 +2,14 @@ package weir
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/respond"
+	"github.com/weirlimit/weir/internal/route"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -22,7 +24,7 @@ func (r *rule) compileLimit() *ConfigError {
 		if r.Concurrency.Max == 0 {
 			return faultAt("limit", "the rule has no limit; add one, like limit: 10/10s")
 		}
-		if field := r.fieldThatNeedsLimit(); field != "" && r.Plan == nil {
+		if field := r.fieldThatNeedsLimit(); field != "" && r.Plan == nil && len(r.Plans) == 0 {
 			return faultAt(field, "%s does nothing without a limit; add one, like limit: 10/10s, or remove %[1]s", field)
 		}
 	}
@@ -30,16 +32,42 @@ func (r *rule) compileLimit() *ConfigError {
 	switch _, known := algorithms[r.Algorithm]; {
 	case !known:
 		return faultAt("algorithm", "%.40q is not an algorithm; write sliding, fixed or bucket", r.Algorithm)
+	case r.Cost < 0:
+		return faultAt("cost", "the cost must be at least 1")
+	}
+	fault := r.checkBurst()
+	if fault == nil {
+		r.compiled.Limits, fault = r.compileLimits(r.Limit)
+	}
+	return fault
+}
+
+func (r *rule) checkBurst() *ConfigError {
+	switch {
 	case r.Burst != 0 && r.Algorithm != Bucket:
 		return faultAt("burst", "only a bucket has a burst; add algorithm: bucket, or remove burst")
 	case r.Burst < 0 || r.Burst > store.MaxCount:
 		return faultAt("burst", "the burst must be from 1 to %d", store.MaxCount)
-	case r.Cost < 0:
-		return faultAt("cost", "the cost must be at least 1")
 	}
-	var fault *ConfigError
-	r.compiled.Limits, fault = r.compileLimits(r.Limit)
-	return fault
+	return nil
+}
+
+func (r *rule) compileCosts() *ConfigError {
+	for _, text := range slices.Sorted(maps.Keys(r.Costs)) {
+		pattern, err := route.Parse(text)
+		if err != nil {
+			return faultAt("costs", "%v", err)
+		}
+		if r.Costs[text] < 1 {
+			return faultAt("costs", "the cost of %.80q must be at least 1; to count nothing, list it under except", text)
+		}
+		r.compiled.Costs = append(r.compiled.Costs, policy.PatternCost{Match: []*route.Pattern{pattern}, Cost: int64(r.Costs[text])})
+	}
+	return nil
+}
+
+func (r *rule) highestCost() int {
+	return slices.Max(slices.AppendSeq([]int{r.Cost}, maps.Values(r.Costs)))
 }
 
 func (r *rule) fieldThatNeedsLimit() string {
@@ -54,6 +82,8 @@ func (r *rule) fieldThatNeedsLimit() string {
 		return "burst"
 	case r.Cost > 1:
 		return "cost"
+	case len(r.Costs) > 0:
+		return "costs"
 	case r.Algorithm != "" && r.Algorithm != Sliding:
 		return "algorithm"
 	}
@@ -82,8 +112,8 @@ func (r *rule) compileLimits(rates []Rate) (*policy.Limits, *ConfigError) {
 		set.Store, set.MaxCost = append(set.Store, limit), min(set.MaxCost, limit.Burst)
 	}
 	respond.NameLimits(set, cmp.Or(r.Label, r.Name))
-	if int64(r.Cost) > set.MaxCost {
-		return nil, faultAt("cost", "a cost of %d can never fit in a limit of %d; lower the cost or raise the limit", r.Cost, set.MaxCost)
+	if cost := r.highestCost(); int64(cost) > set.MaxCost {
+		return nil, faultAt("cost", "a cost of %d can never fit in a limit of %d; lower the cost or raise the limit", cost, set.MaxCost)
 	}
 	return set, nil
 }

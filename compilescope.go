@@ -39,7 +39,7 @@ func (r *rule) checkDeny() *ConfigError {
 	}
 	field := r.fieldThatNeedsLimit()
 	switch {
-	case len(r.Limit) > 0 || r.Plan != nil:
+	case len(r.Limit)+len(r.Plans) > 0 || r.Plan != nil:
 		field = "limit"
 	case len(r.Key) > 0 || r.KeyFunc != nil:
 		field = "key"

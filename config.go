@@ -17,6 +17,9 @@ type Config struct {
 	// Lists are what "@name" stands for in Allow, Deny, TrustedProxies and conditions.
 	Lists map[string]List
 
+	// Customers gives requests their values by API key.
+	Customers Customers
+
 	// Allow lists addresses and CIDRs that no rule limits, and Deny those that
 	// always get 403. Where both hold an address the longer prefix wins, and a
 	// tie denies.
@@ -111,7 +114,7 @@ func faultAt(path, format string, args ...any) *ConfigError {
 	return &ConfigError{Path: path, Problem: fmt.Sprintf(format, args...)}
 }
 
-// Validate returns the first fault in c as a [*ConfigError], or nil. It reads no list.
+// Validate returns the first fault in c as a [*ConfigError], or nil. It reads no file.
 func (c Config) Validate() error {
 	_, _, err := compilePolicy(c, nil, slog.Default())
 	return err

@@ -73,9 +73,11 @@ func (l *Limiter) Report(ctx context.Context, req Request, status int) error {
 func (req *Request) forEngine(ctx context.Context, mode policy.Mode) engine.Request {
 	asked := engine.Request{
 		Addr: req.Addr, Method: req.Method, Host: req.Host, Header: policy.HeaderMap(req.Header),
-		Rules: req.Rules, Key: req.Key, Cost: int64(req.Cost), Mode: mode,
+		Rules: req.Rules, Key: req.Key, Cost: int64(req.Cost), Costs: req.Costs, Mode: mode,
 	}
-	asked.SetTarget(req.Target)
+	if asked.SetTarget(req.Target); req.Body != nil {
+		asked.Body = policy.Bytes(req.Body)
+	}
 	if asked.Values = valuesOf(ctx); len(asked.Values) == 0 {
 		asked.Values = req.Values
 	} else if len(req.Values) > 0 {

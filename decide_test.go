@@ -79,7 +79,7 @@ func TestDecideReadsAbsoluteTargets(t *testing.T) {
 }
 
 func TestPlans(t *testing.T) {
-	plans := map[string][]weir.Rate{"paid": weir.Rates("5/h"), "broken": {{Count: -1}}}
+	plans := map[string][]weir.Rate{"paid": weir.Rates("5/h"), "broken": {{Count: -2}}}
 	for _, algorithm := range algorithms {
 		logger, lines := captureLog()
 		lim := newLimiter(t, weir.Config{Logger: logger, Rules: []weir.Rule{{

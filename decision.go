@@ -24,6 +24,8 @@ type Request struct {
 	Target string
 	// Header has canonical names, as in net/http.
 	Header http.Header
+	// Body serves "json:NAME" and "form:NAME" keys.
+	Body []byte
 	// Values serves "value:NAME" keys and conditions, before those of [WithValue].
 	Values map[string]string
 
@@ -36,6 +38,8 @@ type Request struct {
 	Key string
 	// Cost replaces the cost of each rule if it is not zero.
 	Cost int
+	// Costs replaces that of the rules that it names, ahead of Cost.
+	Costs map[string]int64
 }
 
 // Outcome is how a request fared.
@@ -46,10 +50,10 @@ const (
 	Admitted    Outcome = iota // 200
 	Limited                    // 429: over a limit
 	Banned                     // 403: by a rule, or by hand
-	Denied                     // 403: on the deny list, or by a rule with Deny
+	Denied                     // 403: on the deny list, or by a rule or plan with Deny; 401: an unknown API key
 	Busy                       // 503: over a rule's concurrency
 	Unavailable                // 503: the store is out of reach, under FailDeny
-	Invalid                    // 400: too many values for a rule's key
+	Invalid                    // 400, 413 or 415: the request does not say clearly who is counted
 	Challenged                 // 429: over a limit, and offered a pass; 303 on its way back with one
 )
 

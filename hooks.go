@@ -39,11 +39,11 @@ type compiledPlan struct {
 }
 
 // limits returns nil if the plan gives no rates that can be used.
-func (p *planner) limits(ctx context.Context, req *policy.Request) *policy.Limits {
+func (p *planner) limits(ctx context.Context, req *policy.Request, values map[string]string) *policy.Limits {
 	header, _ := req.Header.(policy.HeaderMap)
 	asked := Request{
 		Addr: req.Addr, Method: req.Method, Host: req.Host, Target: req.Target,
-		Header: http.Header(header), Values: req.Values, Key: req.Key, Cost: int(req.Cost),
+		Header: http.Header(header), Values: values, Key: req.Key, Cost: int(req.Cost),
 	}
 	if visit, ok := req.Program.(*visit); ok {
 		asked.Target = visit.request.URL.RequestURI()
@@ -60,7 +60,7 @@ func (p *planner) limits(ctx context.Context, req *policy.Request) *policy.Limit
 	if plan := entry.Load(); plan != nil && slices.Equal(plan.rates, rates) {
 		return plan.limits
 	}
-	limits, fault := p.rule.compileLimits(rates)
+	limits, fault := p.rule.compileRates(rates)
 	if fault == nil {
 		entry.Store(&compiledPlan{slices.Clone(rates), limits})
 	} else if p.faultLog.Due(time.Now().UnixMicro()) {

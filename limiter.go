@@ -27,11 +27,12 @@ type Limiter struct {
 	logger   *slog.Logger
 
 	// mu orders the writers of the engine's policy, and guards what follows.
-	mu     sync.Mutex
-	config Config
-	rules  []*rule
-	routes map[string]*rule
-	feeds  lists.Keeper
+	mu            sync.Mutex
+	config        Config
+	rules         []*rule
+	routes        map[string]*rule
+	feeds         lists.Keeper
+	stopFollowing func() // the customers file
 }
 
 // handle is embedded for engine.Of.
@@ -40,10 +41,14 @@ type handle = engine.Handle
 // New returns a limiter, which owns cfg.Store from then on. A fault in cfg is
 // a [*ConfigError].
 func New(cfg Config) (*Limiter, error) {
-	l := &Limiter{skip: cfg.Skip, onRefuse: cfg.OnRefuse, logger: cmp.Or(cfg.Logger, slog.Default()), routes: map[string]*rule{}}
+	l := &Limiter{skip: cfg.Skip, onRefuse: cfg.OnRefuse, logger: cmp.Or(cfg.Logger, slog.Default()), routes: map[string]*rule{}, stopFollowing: func() {}}
 	first, rules, err := compilePolicy(cfg, nil, l.logger)
 	if l.feeds.Folder, l.feeds.Logger = cfg.ListFolder, l.logger; cfg.ListFolder == "" {
 		l.feeds.Folder, _ = statedir.Path() // a list says so if it can keep no copy
+	}
+	var follow func()
+	if err == nil {
+		follow, err = l.loadCustomers(cfg.Customers.File, first)
 	}
 	if err == nil {
 		err = l.followLists(&cfg, first)
@@ -58,17 +63,19 @@ func New(cfg Config) (*Limiter, error) {
 	l.core = engine.New(cfg.Store, l.logger)
 	l.handle = l.core.Handle()
 	l.install(cfg, first, rules)
+	follow()
 	if cfg.OnEvent != nil {
 		l.Observe(func(event *Event) { cfg.OnEvent(event.Clone()) })
 	}
 	return l, nil
 }
 
-// Close closes the store, and stops following the lists.
+// Close closes the store, and stops following the lists and the customers.
 func (l *Limiter) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.feeds.Close()
+	l.stopFollowing()
 	return l.Store().Close()
 }
 
@@ -85,8 +92,8 @@ func (l *Limiter) SetRules(rules []Rule) error {
 	return l.apply(cfg)
 }
 
-// Reload is SetRules that also replaces the lists and the client, header, CORS
-// and failure settings.
+// Reload is SetRules that also replaces the lists, the customers, and the client,
+// header, CORS and failure settings.
 func (l *Limiter) Reload(cfg Config) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -108,10 +115,15 @@ func (l *Limiter) apply(cfg Config) error {
 			return fault // it names a list that is gone
 		}
 	}
+	follow, err := l.loadCustomers(cfg.Customers.File, next)
+	if err != nil {
+		return err
+	}
 	if err := l.followLists(&cfg, next); err != nil {
 		return err
 	}
 	l.install(cfg, next, rules)
+	follow()
 	return nil
 }
 
@@ -141,8 +153,11 @@ func (l *Limiter) register(spec Rule) (*policy.Rule, error) {
 	if clashes(l.routes[r.Name]) || slices.ContainsFunc(l.rules, clashes) {
 		return nil, &ConfigError{"name", r.Name, nameTaken}
 	}
-	l.routes[r.Name] = r
-	l.core.SetPolicy(l.core.Policy().WithRoutes(r.compiled))
+	// A twin keeps the name, and so its cost for those who ask by name.
+	if l.routes[r.Name] == nil {
+		l.routes[r.Name] = r
+	}
+	l.core.SetPolicy(l.core.Policy().WithRoutes(l.routes[r.Name].compiled))
 	return r.compiled, nil
 }
 

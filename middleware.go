@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -25,20 +26,31 @@ func (l *Limiter) Limit(name string, rates ...string) func(http.Handler) http.Ha
 	return l.Route(Rule{Name: name, Limit: Rates(rates...)})
 }
 
-// Route returns middleware that applies one rule, and the lists and manual
-// bans, to the handlers that it wraps. Routes of one name share its counters.
+// Route returns middleware that applies some rules, all or nothing, and the lists
+// and manual bans, to the handlers that it wraps. Routes of one name share its
+// counters, and may differ in Cost.
 // Without Match, a "param:NAME" key is the router's [http.Request.PathValue].
 //
-// Route panics if the rule is faulty, or if its name has other settings elsewhere.
-func (l *Limiter) Route(spec Rule) func(http.Handler) http.Handler {
-	r, err := l.register(spec)
-	if err != nil {
-		panic("weir: " + err.Error())
+// Route panics if a rule is faulty, or if its name has other settings elsewhere.
+func (l *Limiter) Route(rules ...Rule) func(http.Handler) http.Handler {
+	if len(rules) == 0 {
+		panic("weir: a route needs a rule")
 	}
-	return func(next http.Handler) http.Handler { return l.guard(r, next) }
+	var routes []*policy.Rule
+	for _, spec := range rules {
+		r, err := l.register(spec)
+		if slices.ContainsFunc(routes, func(earlier *policy.Rule) bool { return earlier.Name == spec.Name }) {
+			err = &ConfigError{"name", spec.Name, "an earlier rule has this name; give each rule its own"}
+		}
+		if err != nil {
+			panic("weir: " + err.Error())
+		}
+		routes = append(routes, r)
+	}
+	return func(next http.Handler) http.Handler { return l.guard(routes, next) }
 }
 
-func (l *Limiter) guard(route *policy.Rule, next http.Handler) http.Handler {
+func (l *Limiter) guard(routes []*policy.Rule, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if l.skip != nil && l.skip(r) {
 			next.ServeHTTP(w, r)
@@ -46,7 +58,7 @@ func (l *Limiter) guard(route *policy.Rule, next http.Handler) http.Handler {
 		}
 		v := engine.NewVerdict()
 		defer v.Release() // also if a hook or the handler panics
-		visit, err := l.decideHTTP(r, route, engine.Hold, v)
+		visit, err := l.decideHTTP(r, routes, engine.Hold, v)
 		if err != nil {
 			// Rules were checked when they were set and every peer has an address,
 			// so only a store of the program's own gets here.
@@ -55,7 +67,7 @@ func (l *Limiter) guard(route *policy.Rule, next http.Handler) http.Handler {
 		if v.Admitted() {
 			visit.serve(w, v, next)
 		} else {
-			l.refuse(w, r, v)
+			l.refuse(w, visit.request, v)
 		}
 	})
 }
@@ -77,12 +89,12 @@ func (l *Limiter) Refuse(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-func (l *Limiter) decideHTTP(r *http.Request, route *policy.Rule, mode policy.Mode, v *engine.Verdict) (*visit, error) {
+func (l *Limiter) decideHTTP(r *http.Request, routes []*policy.Rule, mode policy.Mode, v *engine.Verdict) (*visit, error) {
 	ctx := r.Context()
 	visit := &visit{Context: ctx, limiter: l, outer: visitOf(ctx), request: r, addr: l.ClientAddr(r)}
 	return visit, l.core.Decide(ctx, &engine.Request{
 		Addr: visit.addr, Method: r.Method, Host: r.Host, Path: pathAsSent(r.URL), Query: r.URL.RawQuery,
-		Header: policy.HeaderMap(r.Header), Values: valuesOf(ctx), Route: route, Mode: mode, Program: visit,
+		Header: policy.HeaderMap(r.Header), Body: visit, Values: valuesOf(ctx), Routes: routes, Mode: mode, Program: visit,
 	}, v)
 }
 

@@ -24,8 +24,9 @@ type Rule struct {
 	Direct bool
 
 	// Key lists who is counted: "ip" (the default), "network", "path", "method",
-	// "host", "header:NAME", "cookie:NAME", "query:NAME", "param:NAME", "value:NAME" or
-	// "global". A missing or empty part becomes the client's address, and each
+	// "host", "header:NAME", "cookie:NAME", "query:NAME", "param:NAME", "value:NAME",
+	// "json:NAME", "form:NAME" or "global". A request whose body lacks such a field
+	// is refused. Any other missing or empty part becomes the client's address, and each
 	// of several values is counted.
 	Key []string
 	// Prefix sizes the key part "network".
@@ -43,6 +44,10 @@ type Rule struct {
 	Burst int
 	// Cost is what one request uses. The default is 1.
 	Cost int
+	// Costs gives the requests that match a pattern another cost. The highest holds.
+	Costs map[string]int
+	// Plans are by name, in any letter case. Limit is for all other plans, and none.
+	Plans map[string]Plan
 	// Count narrows which of the covered requests use up the limit.
 	Count Count
 	// Challenge lets browsers that are over the limit earn an allowance of their own.
@@ -70,8 +75,9 @@ type Rule struct {
 	// Skip exempts a request in the middleware from this rule.
 	Skip func(*http.Request) bool
 	// Plan gives a request's rates in place of Limit, which applies if it
-	// returns none. Usage carries over between rates of the same window.
-	// It sees all of the request but Rules, and the values of [WithValue].
+	// returns none. A count of zero refuses with 403, and one of [Unlimited] lifts
+	// that rate. Burst is scaled to the plan's rate. Usage carries over between rates of the same window.
+	// It sees all of the request but Rules, and all its values.
 	Plan func(context.Context, Request) []Rate
 }
 

@@ -33,7 +33,8 @@ type File struct {
 	// store.on_failure and store.max_memory included.
 	Limiter weir.Config
 
-	root *node // for line numbers; nil unless the file was parsed
+	columns, plans []string // of the customers file
+	root           *node    // for line numbers; nil unless the file was parsed
 }
 
 // Gateway configures the reverse proxy.

@@ -77,7 +77,7 @@ var faults = []struct {
 	{rule + "shadow: maybe\n", 4, "true nor false"},
 	{rule + "when: {header: X-Key}\n", 4, "{NAME: TEXT}"},
 	{rule + "unless:\n      ip:\n        - 192.0.2.1\n        - office\n", 7, "not an address"},
-	{rule + "count:\n      status: [401, 4xx]\n", 5, "not an HTTP status"},
+	{rule + "count:\n      status: [401, 4yy]\n", 5, "not an HTTP status"},
 	{rule + "response:\n      body: a\n      status: 200\n", 6, "400 to 599"},
 	{rule + "response:\n      body: {\"code\": 406}\n", 5, "put it in quotes"},
 	{rule + "\n  - name: a\n    limit: 2/s\n", 5, "name"},

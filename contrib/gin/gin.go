@@ -28,7 +28,9 @@ func Limit(lim *weir.Limiter, name string, rates ...string) gin.HandlerFunc {
 }
 
 // Route is [weir.Limiter.Route] for Gin, and panics as that does.
-func Route(lim *weir.Limiter, rule weir.Rule) gin.HandlerFunc { return adapt(lim.Route(rule)) }
+func Route(lim *weir.Limiter, rules ...weir.Rule) gin.HandlerFunc {
+	return adapt(lim.Route(rules...))
+}
 
 type contextKey struct{}
 

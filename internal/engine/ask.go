@@ -60,7 +60,7 @@ func (e *Engine) ask(ctx context.Context, v *Verdict, mode store.Mode) error {
 	v.Degraded = err != nil || v.query.Degraded
 	for i := range v.Rules {
 		switch r := &v.Rules[i]; {
-		case r.Ambiguous, r.Limits.Denies:
+		case r.Fault != policy.NoFault, r.Limits.Denies:
 		case err == nil:
 			r.Outcome, r.Wait = storeOutcomes[r.check.Result.Verdict], r.check.Result.Wait
 			if r.check.Result.NewBan {

@@ -102,6 +102,7 @@ func (e *Engine) decide(ctx context.Context, req *Request, v *Verdict) error {
 	}
 	standing := e.standing(v.Request.Policy, v.Request.Addr)
 	if standing == ordinary || standing == bannedByHand {
+		v.Request.SkipsBody = standing == bannedByHand
 		if err := v.selectRules(ctx); err != nil {
 			return err
 		}

@@ -165,17 +165,15 @@ func (v *Verdict) selectRules(ctx context.Context) error {
 		if cover.Rule.BansNetwork() {
 			check.Client = cover.Rule.Prefix.Network(req.Addr)
 		}
-		if cover.Ambiguous {
-			check.Limits = nil
-		} else if !check.Preflight {
+		if !check.Preflight && cover.Fault == policy.NoFault {
 			check.Bans, check.Forget = cover.Rule.Bans, cover.Rule.Forget
 		}
 		result.Cover, result.check = cover, check
 		result.Outcome, result.Wait, result.NewBan, result.Minor = Admitted, 0, false, false
-		if cover.Ambiguous {
-			result.Outcome = Invalid
-		} else if cover.Limits.Denies {
+		if cover.Limits.Denies || cover.Fault == policy.UnknownCustomer {
 			result.Outcome = Denied
+		} else if cover.Fault != policy.NoFault {
+			result.Outcome = Invalid
 		}
 	}
 	return nil
@@ -217,6 +215,9 @@ func (v *Verdict) conclude() {
 		v.refuse(decider.Outcome, decider.Wait, decider.Rule.Refusals)
 		if decider.Outcome == Challenged && decider.Pass == policy.GoodPass {
 			v.Status = seeOther
+		} else if decider.Fault != policy.NoFault {
+			v.Refusal = &v.Request.Policy.Faults[decider.Fault]
+			v.Status = v.Refusal.Status
 		}
 	case len(decider.Usage()) > 0:
 		v.Rule, v.Remaining = decider.Rule.Name, decider.Remaining()

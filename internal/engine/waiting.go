@@ -27,7 +27,7 @@ const (
 )
 
 func (r *RuleResult) hasGate() bool {
-	return r.Rule.Concurrency.Max > 0 || r.countsStatus() && !r.Rule.Shadow
+	return r.Concurrency.Max > 0 || r.countsStatus() && !r.Rule.Shadow
 }
 
 // stop is a gate that the request must pass.
@@ -112,7 +112,7 @@ func (e *Engine) planStops(v *Verdict) {
 			}
 			v.stops = append(v.stops, stop{Claim: claim, result: r, hold: &r.reserve, wait: reserveWait, overflow: Limited})
 		}
-		if c := r.Rule.Concurrency; c.Max > 0 {
+		if c := r.Concurrency; c.Max > 0 {
 			claim := gate.Claim{ID: r.gateID(slotGate), Weight: 1, Capacity: int64(c.Max), Queue: c.Queue, Ticket: ticket}
 			v.stops = append(v.stops, stop{Claim: claim, result: r, hold: &r.slot, wait: c.Wait, overflow: Busy})
 		}
@@ -173,7 +173,7 @@ func (e *Engine) takeShadowSlots(v *Verdict) {
 	}
 	for i := range v.Rules {
 		r := &v.Rules[i]
-		if c := r.Rule.Concurrency; r.Rule.Shadow && c.Max > 0 && r.Outcome == Admitted &&
+		if c := r.Concurrency; r.Rule.Shadow && c.Max > 0 && r.Outcome == Admitted &&
 			!e.gates.TryAcquire(&r.slot, gate.Claim{ID: r.gateID(slotGate), Weight: 1, Capacity: int64(c.Max) + int64(c.Queue)}) {
 			r.Outcome, r.Wait = Busy, retrySoon
 		}

@@ -72,7 +72,7 @@ func (r *Reading) fits(field Field, exempts bool) bool {
 func (r *Reading) readWildcard(part Part) {
 	v := &r.values
 	if part.Source == FromValue {
-		for name, value := range r.Values {
+		for name, value := range r.allValues() {
 			if route.MatchGlob(part.Name, name) {
 				v.Exact = append(v.Exact, value)
 			}

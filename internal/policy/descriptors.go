@@ -30,7 +30,7 @@ func (r *Reading) selectByDescriptors(ctx context.Context, rule *Rule, match rou
 	var fitness [MaxDescriptors]int
 	best := 0
 	for i, d := range r.Descriptors {
-		if r.Values = d.Values; len(rule.When) == 0 || r.meets(rule.When, false) {
+		if r.describe(d); len(rule.When) == 0 || r.meets(rule.When, false) {
 			fitness[i] = 1 + rule.valuesIn(d.Values)
 			best = max(best, fitness[i])
 		}
@@ -42,7 +42,8 @@ func (r *Reading) selectByDescriptors(ctx context.Context, rule *Rule, match rou
 		}
 		// A cost of 1 always fits, so this finds the keys alone.
 		first := len(r.Covers)
-		r.Values, r.Cost = d.Values, 1
+		r.describe(d)
+		r.Cost = 1
 		if err := r.selectIfConditionsHold(ctx, rule, match); err != nil {
 			return err
 		}
@@ -59,6 +60,12 @@ func (r *Reading) selectByDescriptors(ctx context.Context, rule *Rule, match rou
 		}
 	}
 	return nil
+}
+
+// describe takes a descriptor's values, and its customer, for the request's.
+func (r *Reading) describe(d Descriptor) {
+	r.Values, r.customer = d.Values, customer{}
+	r.readCustomer()
 }
 
 // markShared adds a descriptor to the earlier covers that have one of its keys.

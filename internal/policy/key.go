@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weirlimit/weir/internal/bodyfield"
 	"github.com/weirlimit/weir/internal/route"
 )
 
@@ -31,7 +32,14 @@ func (r *Reading) addCovers(rule *Rule, match route.Match) error {
 	r.texts = slices.Grow(r.texts[:0], len(parts))[:len(parts)]
 	keys := 1
 	for i, part := range parts {
-		r.texts[i] = r.readings(r.texts[i][:0], part, rule, match)
+		if !part.InBody() || r.Key != "" {
+			r.texts[i] = r.readings(r.texts[i][:0], part, rule, match)
+		} else if texts, fault := r.readField(r.texts[i][:0], rule.bodyFields[part]); fault != NoFault {
+			r.addFault(rule, fault)
+			return nil
+		} else if r.texts[i] = texts; len(texts) == 0 {
+			return nil
+		}
 		keys = min(keys*len(r.texts[i]), MaxKeys+1)
 		switch missing := part.Source != FromNothing && slices.Contains(r.texts[i], byAddress); {
 		case missing && r.Mode == Screen && (part.Source == FromValue || part.Source == FromFunc):
@@ -40,13 +48,12 @@ func (r *Reading) addCovers(rule *Rule, match route.Match) error {
 			return rule.cannotAnswer("rule %q needs a key, or the client's address", rule.Name)
 		}
 	}
-	ambiguous := keys > MaxKeys
-	if ambiguous {
-		keys = 1
+	if keys > MaxKeys {
+		r.addFault(rule, TooManyKeys)
+		return nil
 	}
 	for combination := range keys {
 		cover := r.newCover(rule)
-		cover.Ambiguous = ambiguous
 		for i, texts := range r.texts {
 			if text := texts[combination%len(texts)]; text != byAddress {
 				cover.Key.AddText(text)
@@ -65,7 +72,7 @@ func (r *Reading) newCover(rule *Rule) *Cover {
 	// Growing in place reuses the buffer of the key that stood there before.
 	r.Covers = slices.Grow(r.Covers, 1)[:len(r.Covers)+1]
 	cover := &r.Covers[len(r.Covers)-1]
-	cover.Rule, cover.Ambiguous, cover.Pass = rule, false, NoPass
+	cover.Rule, cover.Terms, cover.Fault, cover.Pass = rule, rule.Terms, NoFault, NoPass
 	cover.Key.Start(rule.Name)
 	return cover
 }
@@ -82,7 +89,13 @@ func (r *Reading) readings(texts []string, part Part, rule *Rule, match route.Ma
 		return append(texts, byAddress)
 	case from == FromParam && r.Key != "":
 		return append(texts, r.target.CleanParam(r.Key))
+	case part.InBody():
+		return append(texts, bodyfield.Normalize(r.Key))
 	case r.Key != "" && !part.holdsCredentials():
+		// A customer's API key or name stands for its value.
+		if value, _ := r.customer.row.Value(part.Name); from == FromValue && value != "" {
+			return append(texts, value)
+		}
 		return append(texts, r.Key)
 	case r.Key != "":
 		v.Exact = append(v.Exact, r.Key)
@@ -151,5 +164,6 @@ func (r *Reading) SelectKey(p *Policy, rule *Rule, key string) error {
 	if err := r.Read(p, &Request{Rules: []string{rule.Name}, Key: key, Mode: Hold}); err != nil {
 		return err
 	}
+	r.readCustomer()
 	return r.addCovers(rule, route.Match{})
 }

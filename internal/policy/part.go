@@ -21,6 +21,8 @@ const (
 	FromQuery
 	FromParam
 	FromValue
+	FromJSON
+	FromForm
 	FromPath
 	FromMethod
 	FromHost
@@ -29,7 +31,7 @@ const (
 
 var (
 	plainSources = map[string]Source{"ip": FromIP, "network": FromNetwork, "path": FromPath, "method": FromMethod, "host": FromHost, "global": FromNothing}
-	namedSources = map[string]Source{"header": FromHeader, "cookie": FromCookie, "query": FromQuery, "param": FromParam, "value": FromValue}
+	namedSources = map[string]Source{"header": FromHeader, "cookie": FromCookie, "query": FromQuery, "param": FromParam, "value": FromValue, "json": FromJSON, "form": FromForm}
 )
 
 // Part is one thing that a request may have.
@@ -47,7 +49,7 @@ func ParsePart(text string) (Part, error) {
 	}
 	switch _, ok := namedSources[kind]; {
 	case !ok:
-		return Part{}, errors.New("is not a part of a key; write ip, network, path, method, host, global, header:NAME, cookie:NAME, query:NAME, param:NAME or value:NAME, and several as a list")
+		return Part{}, errors.New("is not a part of a key; write ip, network, path, method, host, global, header:NAME, cookie:NAME, query:NAME, param:NAME, value:NAME, json:NAME or form:NAME, and several as a list")
 	case strings.Contains(name, ","):
 		return Part{}, errors.New("looks like several parts; write them as a list, like [ip, value:user]")
 	default:
@@ -77,10 +79,13 @@ func NamedPart(kind, name string) (Part, error) {
 // TellsClientsApart reports whether two clients can differ in p.
 func (p Part) TellsClientsApart() bool { return p.Source < FromPath }
 
+// InBody reports whether p is a field of the body.
+func (p Part) InBody() bool { return p.Source == FromJSON || p.Source == FromForm }
+
 func (p Part) holdsCredentials() bool {
 	return p.Source == FromHeader && (p.Name == "Authorization" || p.Name == "Proxy-Authorization")
 }
 
 func (p Part) takesTextAsGiven() bool {
-	return p.Source != FromNothing && p.Source != FromParam && !p.holdsCredentials()
+	return p.Source != FromNothing && p.Source != FromParam && !p.InBody() && !p.holdsCredentials()
 }

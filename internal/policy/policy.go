@@ -21,10 +21,12 @@ type Policy struct {
 	Trusted      netset.Set
 	ClientHeader string // canonical
 	IPv6Prefix   int
+	Customers    *Customers // may be nil
 
 	StandardFields, LegacyFields bool
 	CORSOrigins                  []string
 	Refusals                     Refusals       // for what no rule refuses
+	Faults                       Refusals       // by Fault
 	Template                     *page.Template // in place of the built-in pages; may be nil
 	OnFailure                    FailureMode
 

@@ -25,9 +25,14 @@ type Reading struct {
 	// Covers is set by Select.
 	Covers []Cover
 
-	keyAddr netip.Addr // Key, if that is an address
-	named   []*Rule
-	target  route.Target
+	// SkipsBody leaves aside the rules that are keyed by the body. Read clears it.
+	SkipsBody bool
+
+	customer customer
+	body     gathered
+	keyAddr  netip.Addr // Key, if that is an address
+	named    []*Rule
+	target   route.Target
 
 	// Buffers.
 	seen       map[*Rule]struct{}
@@ -43,6 +48,7 @@ type Reading struct {
 func (r *Reading) Read(p *Policy, req *Request) error {
 	r.Request, r.Policy, r.Covers = *req, p, r.Covers[:0]
 	r.Preflight, r.keyAddr, r.oddRead = "", netip.Addr{}, false
+	r.SkipsBody, r.customer, r.body = false, customer{}, gathered{}
 	if r.Header == nil {
 		r.Header = HeaderMap(nil)
 	}
@@ -60,6 +66,11 @@ func (r *Reading) Read(p *Policy, req *Request) error {
 	case r.Key != "" && len(r.Rules) == 0:
 		return Invalid("a key needs the name of its rule")
 	}
+	for name, cost := range r.Costs {
+		if p.Rule(name) == nil || cost <= 0 {
+			return Invalid("the cost for %.80q must be positive, and for a rule of that name", name)
+		}
+	}
 	return r.readNames()
 }
 
@@ -74,7 +85,7 @@ func (r *Reading) readNames() error {
 		if rule == nil {
 			return Invalid("there is no rule named %.80q", name)
 		}
-		if len(rule.Limits.Store) == 0 && rule.Plan == nil && !rule.Limits.Denies && r.Mode != Hold {
+		if len(rule.Limits.Store) == 0 && rule.Plan == nil && len(rule.Plans) == 0 && !rule.Limits.Denies && r.Mode != Hold {
 			return Invalid("rule %q only counts requests in flight, which takes the middleware or the gateway", name)
 		}
 		if _, repeated := r.seen[rule]; !repeated {
@@ -153,7 +164,7 @@ func (r *Reading) read(part Part) {
 	case FromHost:
 		v.Exact = append(v.Exact, r.target.Host())
 	case FromValue:
-		if value, ok := r.Values[part.Name]; ok {
+		if value, ok := r.value(part.Name); ok {
 			v.Exact = append(v.Exact, value)
 		}
 	}
@@ -209,6 +220,6 @@ func (r *Reading) Forget() (bloated bool) {
 	for i := range r.Covers {
 		bloated = bloated || r.Covers[i].Key.Size() > most
 	}
-	r.Request = Request{}
+	r.Request, r.customer, r.body = Request{}, customer{}, gathered{}
 	return bloated
 }

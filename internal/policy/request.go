@@ -15,16 +15,19 @@ type Request struct {
 	// end that has that at hand.
 	Method, Host, Path, Query, Target string
 	Header                            Header // may be nil
+	Body                              Body   // may be nil
 	Values                            map[string]string
 
-	// Rules names the rules to apply. If it is empty Route applies or, without
-	// that, the policy's rules that cover the request.
-	Rules []string
-	Route *Rule
+	// Rules names the rules to apply. If it is empty Routes apply or, without
+	// those, the policy's rules that cover the request.
+	Rules  []string
+	Routes []*Rule
 	// Key is who is counted under Rules, in place of their keys and conditions.
 	Key string
 	// Cost replaces the cost of each rule, unless it is zero.
 	Cost int64
+	// Costs replaces that of the rules that it names.
+	Costs map[string]int64
 	// Descriptors, at most MaxDescriptors, stand in for Values and Cost.
 	Descriptors []Descriptor
 

@@ -2,9 +2,11 @@ package policy
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/weirlimit/weir/internal/bodyfield"
 	"github.com/weirlimit/weir/internal/page"
 	"github.com/weirlimit/weir/internal/route"
 	"github.com/weirlimit/weir/store"
@@ -20,25 +22,29 @@ type Rule struct {
 	Key                       []Part
 	Prefix                    Prefix // zero unless Key has the network
 
-	Limits      *Limits
-	Challenge   *Challenge // may be nil
+	Terms
+	Plans       map[string]Terms // by names in lower case
+	Challenge   *Challenge       // may be nil
 	Cost        int64
+	Costs       []PatternCost
 	CountStatus []int
 	Bans        []time.Duration
 	Forget      time.Duration
-	Concurrency Concurrency
 	OnFailure   FailureMode // zero for the policy's
 	Refusals    Refusals
 
 	// A program's hooks, any of which may be nil. Plan returns nil for Limits.
 	KeyFunc func(Program) string
 	Skip    func(Program) bool
-	Plan    func(context.Context, *Request) *Limits
+	Plan    func(ctx context.Context, req *Request, values map[string]string) *Limits
 
 	// Start is store.RuleFingerprint(Name) if Plain is set, which means that one
 	// charge to one limit, under a key as it is given, is all that the rule asks.
 	Plain bool
 	Start store.Fingerprint
+
+	readsValues bool
+	bodyFields  map[Part]*bodyfield.Field
 
 	RefusalLog Sampler
 }
@@ -46,9 +52,26 @@ type Rule struct {
 // Seal works out what follows from r's other fields, once those are set.
 func (r *Rule) Seal() {
 	r.Start = store.RuleFingerprint(r.Name)
-	r.Plain = len(r.Limits.Store) == 1 && r.Plan == nil && r.Challenge == nil && !r.Shadow && len(r.CountStatus) == 0 &&
+	r.Plain = len(r.Limits.Store) == 1 && r.Plan == nil && len(r.Plans) == 0 && r.Challenge == nil && !r.Shadow && len(r.CountStatus) == 0 &&
 		(len(r.Key) > 1 || r.Key[0].takesTextAsGiven())
+	r.readsValues, r.bodyFields = r.Plan != nil || len(r.Plans) > 0, map[Part]*bodyfield.Field{}
+	for _, part := range r.Key {
+		switch part.Source {
+		case FromValue:
+			r.readsValues = true
+		case FromJSON:
+			r.bodyFields[part] = new(bodyfield.JSON(part.Name))
+		case FromForm:
+			r.bodyFields[part] = new(bodyfield.Form(part.Name))
+		}
+	}
+	for _, condition := range slices.Concat(r.When, r.Unless) {
+		r.readsValues = r.readsValues || slices.ContainsFunc(condition.Fields, func(f Field) bool { return f.Part.Source == FromValue })
+	}
 }
+
+// ReadsValues reports whether the rule's key, conditions or plans depend on values.
+func (r *Rule) ReadsValues() bool { return r.readsValues }
 
 // KeyedByIP reports whether the client's address is the whole key.
 func (r *Rule) KeyedByIP() bool { return len(r.Key) == 1 && r.Key[0].Source == FromIP }

@@ -12,12 +12,11 @@ import (
 // Cover is a rule that covers the request, and one key under which it does.
 // A rule's covers stand together.
 type Cover struct {
-	Rule   *Rule
-	Key    store.Key
-	Limits *Limits // NoLimits if the request is outside count.match
-	Cost   int64
-	// Ambiguous reports that the request has over MaxKeys keys under the rule.
-	Ambiguous bool
+	Rule  *Rule
+	Key   store.Key
+	Terms // with NoLimits if the request is outside count.match
+	Cost  int64
+	Fault Fault
 	// Pass is for a rule with a Challenge, and PassLeft the wait of an EarlyPass.
 	Pass     PassState
 	PassLeft time.Duration
@@ -27,8 +26,10 @@ type Cover struct {
 
 // Select sets r.Covers.
 func (r *Reading) Select(ctx context.Context) error {
-	if len(r.named) == 0 && r.Route != nil {
-		return r.selectIfMatched(ctx, r.Route)
+	for _, rule := range r.Routes {
+		if err := r.selectIfMatched(ctx, rule); err != nil {
+			return err
+		}
 	}
 	for _, rule := range r.named {
 		var match route.Match
@@ -39,7 +40,7 @@ func (r *Reading) Select(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(r.named) > 0 {
+	if len(r.named)+len(r.Routes) > 0 {
 		return nil
 	}
 	r.candidates = r.Policy.index.Candidates(r.candidates, &r.target)
@@ -71,6 +72,9 @@ func (r *Reading) selectIfMatched(ctx context.Context, rule *Rule) error {
 
 func (r *Reading) selectIfConditionsHold(ctx context.Context, rule *Rule, match route.Match) error {
 	switch {
+	case rule.readsValues && r.readCustomer().twoKeys:
+		r.addFault(rule, TwoCustomers)
+		return nil
 	case r.Key != "":
 	case len(rule.When) > 0 && !r.meets(rule.When, false):
 		if !r.Client.IsValid() && slices.ContainsFunc(rule.When, Condition.needsAddress) {
@@ -80,20 +84,22 @@ func (r *Reading) selectIfConditionsHold(ctx context.Context, rule *Rule, match 
 	case len(rule.Unless) > 0 && r.meets(rule.Unless, true):
 		return nil
 	}
+	if rule.readsValues && r.lacksCustomer(rule) {
+		r.addFault(rule, UnknownCustomer)
+		return nil
+	}
 	first := len(r.Covers)
-	if err := r.addCovers(rule, match); err != nil || len(r.Covers) == first {
+	if err := r.addCovers(rule, match); err != nil || len(r.Covers) == first || r.Covers[first].Fault != NoFault {
 		return err
 	}
-	limits, cost := r.limitsOf(ctx, rule), rule.Cost
-	if r.Cost > 0 {
-		cost = r.Cost
-	}
+	terms, cost := r.termsOf(ctx, rule, r.counted(rule)), r.costOf(rule)
+	limits := terms.Limits
 	if cost > limits.MaxCost {
 		r.Covers = r.Covers[:first]
 		return rule.cannotAnswer("a cost of %d can never fit in rule %q, which admits at most %d at once", cost, rule.Name, limits.MaxCost)
 	}
 	for i := first; i < len(r.Covers); i++ {
-		r.Covers[i].Limits, r.Covers[i].Cost = limits, cost
+		r.Covers[i].Terms, r.Covers[i].Cost = terms, cost
 	}
 	if rule.Challenge != nil && len(limits.Store) > 0 {
 		return r.applyPass(rule, match, first)
@@ -110,19 +116,11 @@ func (r *Rule) cannotAnswer(format string, args ...any) error {
 	return Invalid(format, args...)
 }
 
-func (r *Reading) limitsOf(ctx context.Context, rule *Rule) *Limits {
-	if len(rule.CountMatch) > 0 && (r.Path != "" || len(r.named) == 0) {
-		if _, counted := r.target.Match(rule.CountMatch); !counted {
-			return NoLimits
-		}
+// counted reports whether the request is within the rule's count.match.
+func (r *Reading) counted(rule *Rule) bool {
+	if len(rule.CountMatch) == 0 || r.Path == "" && len(r.named) > 0 {
+		return true
 	}
-	if rule.Plan != nil {
-		if r.Mode == Screen && len(r.Values) == 0 {
-			return NoLimits // the plan may depend on who signs in
-		}
-		if limits := rule.Plan(ctx, &r.Request); limits != nil {
-			return limits
-		}
-	}
-	return rule.Limits
+	_, matches := r.target.Match(rule.CountMatch)
+	return matches
 }

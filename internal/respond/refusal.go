@@ -23,7 +23,7 @@ var refusalKinds = [engine.Outcomes]struct {
 	engine.Denied:      {http.StatusForbidden, "This request is not allowed.", page.Denied, false},
 	engine.Busy:        {http.StatusServiceUnavailable, "Too many requests are in progress. Try again shortly.", page.Busy, false},
 	engine.Unavailable: {http.StatusServiceUnavailable, "The limit cannot be checked right now. Try again shortly.", page.Unavailable, true},
-	engine.Invalid:     {http.StatusBadRequest, "The request has too many different values for what it is counted by. Send one.", 0, true},
+	engine.Invalid:     {http.StatusBadRequest, "", 0, true},
 	engine.Challenged:  {http.StatusTooManyRequests, "", 0, true},
 }
 

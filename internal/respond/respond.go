@@ -55,6 +55,9 @@ func (r *Response) BuildForProxy(v *engine.Verdict) {
 	if v.RetryAfter > 0 {
 		r.addNumber("Retry-After", duration.Seconds(v.RetryAfter))
 	}
+	if r.Status == http.StatusUnauthorized && v.Outcome == engine.Denied {
+		r.add("Www-Authenticate", "Bearer") // a 401 must name a scheme
+	}
 	r.exposeToOrigin(&v.Request)
 }
 

@@ -1,0 +1,98 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/customers"
+)
+
+func (f *File) readCustomers(v value) error {
+	c := &f.Limiter.Customers
+	return fields{
+		"key":  one(&c.Key, parseText),
+		"file": one(&c.File, f.parsePath),
+		"unknown": one(&c.DenyUnknown, func(text string) (bool, error) {
+			if word := strings.ToLower(text); word == "deny" || word == "allow" {
+				return word == "deny", nil
+			}
+			return false, fmt.Errorf("%.60q will not do; write deny for 401, or allow to count such requests by address", text)
+		}),
+	}.read(v)
+}
+
+// checkCustomers reads the file, so that a bad one changes nothing.
+func (f *File) checkCustomers() *Error {
+	if path := f.Limiter.Customers.File; path != "" {
+		table, err := customers.Load(path)
+		if err != nil {
+			return f.Errorf("customers.file", "%v", err)
+		}
+		f.columns, f.plans = table.Columns(), table.Plans()
+	}
+	return nil
+}
+
+// unnamedPlans points out the plans of the customers file that no rule names.
+func (f *File) unnamedPlans() (warnings []*Error) {
+	named := map[string]bool{"": true}
+	for _, rule := range f.Limiter.Rules {
+		for name := range rule.Plans {
+			named[strings.ToLower(strings.TrimSpace(name))] = true
+		}
+	}
+	for _, plan := range f.plans {
+		if !named[strings.ToLower(plan)] && len(warnings) < 10 {
+			warnings = append(warnings, f.Errorf("customers.file",
+				"no rule names the plan %.60q, so its customers get each rule's own limit; mend its spelling, or list it under plans", plan))
+		}
+	}
+	return warnings
+}
+
+// named reads a mapping whose names are the user's own.
+func named[T any](dst *map[string]T, example string, readerOf func(*T) reader) reader {
+	return func(v value) error {
+		if v.kind != mapping || v.isEmpty() {
+			return v.fault("takes names and values; write it like %s", example)
+		}
+		*dst = make(map[string]T, len(v.fields))
+		for _, f := range v.fields {
+			var item T
+			if err := readerOf(&item)(v.child(f)); err != nil {
+				return err
+			}
+			(*dst)[f.name] = item
+		}
+		return nil
+	}
+}
+
+// planReader takes a word, rates, or fields.
+func planReader(plan *weir.Plan) reader {
+	return func(v value) error {
+		if word := strings.ToLower(strings.TrimSpace(v.text)); word == "unlimited" || word == "deny" {
+			plan.Unlimited, plan.Deny = word == "unlimited", word == "deny"
+			return nil
+		}
+		rates := many(&plan.Limit, weir.ParseRate)
+		if v.kind != mapping {
+			return rates(v)
+		}
+		return fields{"limit": rates, "burst": one(&plan.Burst, wholeFrom(1)), "concurrency": concurrencyReader(&plan.Concurrency)}.read(v)
+	}
+}
+
+func costReader(cost *int) reader { return one(cost, wholeFrom(1)) }
+
+// statuses reads codes, classes and ranges.
+func statuses(dst *[]int) reader {
+	return func(v value) error {
+		var ranges [][]int
+		err := many(&ranges, weir.ParseStatuses)(v)
+		*dst = slices.Concat(ranges...)
+		return err
+	}
+}
