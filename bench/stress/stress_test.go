@@ -30,6 +30,7 @@ type service struct {
 	*testenv.Process
 	t                     *testing.T
 	gateway, check, admin string
+	file                  string
 	client                *http.Client
 }
 
@@ -38,14 +39,14 @@ func start(t *testing.T, maxMemoryMB int, rule string) *service {
 	t.Cleanup(app.Close)
 	s := &service{t: t, gateway: testenv.FreeAddr(t), check: testenv.FreeAddr(t), admin: testenv.FreeAddr(t)}
 	s.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
-	file := filepath.Join(t.TempDir(), "weir.yaml")
+	s.file = filepath.Join(t.TempDir(), "weir.yaml")
 	text := fmt.Sprintf("gateway: {listen: %q, upstream: %q}\ncheck: {listen: %q}\nadmin: {listen: %q}\n"+
 		"store: {max_memory: %dMB, state_file: bans}\nclient: {trusted_proxies: loopback}\nrules: [%s]\n",
 		s.gateway, app.URL, s.check, s.admin, maxMemoryMB, rule)
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(s.file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	s.Process = testenv.Start(t, testenv.Weir(t), "serve", "-c", file).WaitPort(s.gateway).WaitPort(s.admin)
+	s.Process = testenv.Start(t, testenv.Weir(t), "serve", "-c", s.file).WaitPort(s.gateway).WaitPort(s.admin)
 	return s
 }
 

@@ -82,7 +82,7 @@ func New(opts Options) (*Store, error) {
 	}
 	s.startMicro = s.start.UnixMicro()
 	for i := range s.shards {
-		s.shards[i].budget = int(min(opts.MaxBytes/int64(shards), maxShardBytes)) - shardOverhead
+		s.shards[i].budget = budgetOf(opts.MaxBytes / int64(shards))
 	}
 	go s.sweepUntil(stop)
 	return s, nil

@@ -9,7 +9,7 @@ import (
 
 const (
 	// shardOverhead is set aside for the shard itself and its scratch log.
-	shardOverhead = int(unsafe.Sizeof(shard{})) + 2*algorithm.MaxHits*cellBytes
+	shardOverhead = int(unsafe.Sizeof(shard{})) + (algorithm.MaxHits+2)*cellBytes
 	// maxShardBytes keeps sizes within 32 bits.
 	maxShardBytes = 1 << 30
 	// banBytes covers a map entry at the map's lowest load, and the key's text.
@@ -17,6 +17,13 @@ const (
 	// pageBytes is the unit in which Go allocates anything over smallBytes.
 	pageBytes, smallBytes = 8 << 10, 32 << 10
 )
+
+// budgetOf returns what a shard may use of its share of the bound. Go rounds each
+// of its three slices up, by at most an eighth or a page.
+func budgetOf(share int64) int {
+	bytes := int(min(share, maxShardBytes))
+	return bytes - shardOverhead - min(bytes/8, 3*pageBytes)
+}
 
 // need is an amount of each kind of room.
 type need struct {

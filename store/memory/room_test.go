@@ -147,6 +147,7 @@ func TestHeapStaysWithinTheBound(t *testing.T) {
 	for name, load := range map[string]func(a *asker, i int){
 		"one request each": func(a *asker, i int) { a.ask("r", i, 10) },
 		"long logs":        func(a *asker, i int) { a.ask("r", i/100, 128) },
+		"short logs":       func(a *asker, i int) { a.ask("r", i/4, 10) },
 		"bans":             func(a *asker, i int) { a.ask("r", i/8, 1, time.Hour) }, // about four times what fits
 	} {
 		t.Run(name, func(t *testing.T) {
