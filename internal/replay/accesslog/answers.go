@@ -8,12 +8,14 @@ type answers struct {
 	entry  Entry
 	knows  []byte
 	shared map[string]string
+	// blanksHidden means that a field which is hidden looks like one that was not sent.
+	blanksHidden bool
 }
 
 // presume starts a line with what its format says of the fields that it does not name.
 func (a *answers) presume(r *record) {
 	clear(a.knows)
-	if r.maker.hides == nil {
+	if a.blanksHidden = r.maker == cloudFront; r.maker.hides == nil {
 		return
 	}
 	for i, field := range a.wanted {
@@ -46,7 +48,7 @@ func (a *answers) keep(i int, text []byte) {
 		a.knows[i] = Unknown
 	case !absent(text):
 		a.knows[i], a.entry.Texts = Known, append(a.entry.Texts, Text{i, a.share(text)})
-	case a.knows[i] != Unsent:
+	case a.knows[i] != Unsent || !a.blanksHidden:
 		a.knows[i] = Known
 	}
 }

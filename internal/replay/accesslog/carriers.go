@@ -8,7 +8,6 @@ import (
 const (
 	isoTime   = `\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)?`
 	syslogTag = ` (?:[\w.:-]+ )?[\w./@()-]+(?:\[\d+\])?: +` // a host and a program
-	color     = `(?:\x1b\[[\d;]*m)?`
 )
 
 // prefix is what a carrier puts before a line. They nest.
@@ -19,7 +18,7 @@ var prefix = regexp.MustCompile(`^(?:` +
 	`|(?:<\d+>)?(?:\pL{3,4}\.? +\d+ [\d:.]{8,}|` + isoTime + `|\w{3} \d{4}-\d\d-\d\d [\d:]+ \S+|\d{10}\.\d+|\[ *\d+\.\d+\])` + syslogTag +
 	`|<\d+>` +
 	// docker compose logs, and docker service logs
-	`|` + color + `[\w.@-]+ +\| ?` + color + ` ?` +
+	`|[\w.@-]+ +\| ?` +
 	// kubectl logs --prefix, and its and Docker's --timestamps
 	`|\[pod/\S+\] |` + isoTime + ` ` +
 	`)`)

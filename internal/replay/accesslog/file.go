@@ -150,5 +150,5 @@ var (
 // unlike the other messages in a log.
 func hidesRequest(line []byte, why error) bool {
 	line = line[:min(len(line), 1024)]
-	return !errors.Is(why, errOther) && !errors.Is(why, errRequest) && requestSign.Match(line) && !errorSign.Match(line)
+	return !errors.Is(why, errOther) && requestSign.Match(line) && !errorSign.Match(line)
 }

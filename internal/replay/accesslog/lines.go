@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -20,6 +21,7 @@ const (
 var (
 	gzipMagic     = []byte{0x1f, 0x8b}
 	byteOrderMark = []byte("\ufeff")
+	colors        = regexp.MustCompile(`\x1b\[[\d;]*[mK]`) // from docker compose, or grep
 )
 
 // lines reads a plain or gzipped stream a line at a time.
@@ -60,6 +62,9 @@ func (l *lines) next() ([]byte, error) {
 		}
 		line, rest, _ := bytes.Cut(l.rest, []byte{'\r'})
 		l.rest = bytes.TrimLeft(rest, "\r\n")
+		if bytes.IndexByte(line, '\x1b') >= 0 {
+			line = colors.ReplaceAll(line, nil)
+		}
 		// Joined files have marks in the middle, and copytruncate leaves zeros.
 		line = bytes.TrimLeft(bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), byteOrderMark), " \t\n\v\f")
 		line = bytes.TrimSuffix(line, []byte{'\n'})
