@@ -42,7 +42,7 @@ func takeCensus(ctx context.Context, logs accesslog.Input) (*survey.Census, []su
 	var proxies []survey.Proxy
 	for {
 		census := new(survey.Census)
-		if err := visitAll(ctx, logs, proxies, census.Add); err != nil {
+		if err := visitAll(ctx, logs, proxies, func(v *survey.Visit) { census.Add(v) }); err != nil {
 			return nil, nil, err
 		}
 		deeper := false

@@ -98,7 +98,7 @@ func (f *flights) judge(r *flight) {
 		}
 	}
 	if refused {
-		f.world.refuse(r.who.network, r.ended)
+		f.world.refuse(r.who.visitor, r.ended)
 		return
 	}
 	for _, c := range open {
@@ -142,7 +142,7 @@ func (g *gate) turn(c claim, now int64) (at int64, ok bool) {
 }
 
 func (t *tally) addFlight(who caller, key uint64, inFlight int, admitted bool) {
-	c := t.clients[who.network]
+	c := t.clients[who.visitor]
 	s := t.subject(c, key)
 	s.inFlight = max(s.inFlight, inFlight)
 	if !admitted {

@@ -1,16 +1,16 @@
 package replay
 
 import (
-	"net/netip"
 	"slices"
 
 	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/replay/survey"
 	"github.com/weirlimit/weir/store"
 )
 
-func (t *tally) peaks(isCrawler func(netip.Prefix) bool) []Peaks {
-	all := t.peaksOf(t.subjects(func(netip.Prefix) bool { return false }))
+func (t *tally) peaks(isCrawler func(*survey.Visitor) bool) []Peaks {
+	all := t.peaksOf(t.subjects(func(*survey.Visitor) bool { return false }))
 	for _, others := range t.peaksOf(t.subjects(isCrawler)) {
 		if p := &all[slices.IndexFunc(all, func(p Peaks) bool { return p.Window == others.Window })]; others.Count < p.Count {
 			p.WithoutCrawlers = &others

@@ -124,10 +124,10 @@ func (r *replayer) replay(ctx context.Context, e *accesslog.Entry) error {
 	r.timeline.addRequest(e.Time)
 
 	r.reader.read(e)
-	r.census.Add(&r.reader.visit)
+	visitor := r.census.Add(&r.reader.visit)
 	r.reader.addAccept(e, &r.census)
 	for i, w := range r.worlds {
-		if err := w.decide(ctx, s.engines[i], e, &r.reader.request); err != nil {
+		if err := w.decide(ctx, s.engines[i], e, &r.reader.request, visitor); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
+	"github.com/weirlimit/weir/internal/replay/survey"
 	"github.com/weirlimit/weir/internal/useragent"
 )
 
@@ -49,7 +49,7 @@ func printableSamples(samples []accesslog.Sample) []accesslog.Sample {
 	return samples
 }
 
-func (r *replayer) ruleReport(t *tally, isCrawler func(netip.Prefix) bool) RuleReport {
+func (r *replayer) ruleReport(t *tally, isCrawler func(*survey.Visitor) bool) RuleReport {
 	report := RuleReport{Name: t.rule.Name, Settings: printable(settingsOf(t.rule)), Shadow: t.rule.Shadow}
 	if t.rule.Direct {
 		report.Reason = "it is asked for by name, which no access log records"
@@ -114,30 +114,30 @@ func settingsOf(rule weir.Rule) string {
 	return text
 }
 
-func (t *tally) figures(isCrawler func(netip.Prefix) bool) *Figures {
-	var refused []netip.Prefix
-	for network, c := range t.clients {
+func (t *tally) figures(isCrawler func(*survey.Visitor) bool) *Figures {
+	var refused []*survey.Visitor
+	for visitor, c := range t.clients {
 		if c.refusals != nil {
-			refused = append(refused, network)
+			refused = append(refused, visitor)
 		}
 	}
-	slices.SortFunc(refused, func(a, b netip.Prefix) int {
-		return cmp.Or(cmp.Compare(t.clients[b].refusals.count, t.clients[a].refusals.count), a.Addr().Compare(b.Addr()))
+	slices.SortFunc(refused, func(a, b *survey.Visitor) int {
+		return cmp.Or(cmp.Compare(t.clients[b].refusals.count, t.clients[a].refusals.count), a.Client.Addr().Compare(b.Client.Addr()))
 	})
 	figures := &Figures{
 		Matched: t.matched, Clients: len(t.clients), Totals: Totals{t.refused, len(refused), t.bans, t.challenged},
 		Peaks: t.peaks(isCrawler), TopClients: []RefusedClient{},
 	}
-	for _, network := range refused {
-		if isCrawler(network) {
+	for _, visitor := range refused {
+		if isCrawler(visitor) {
 			figures.CrawlersRefused++
 		}
 	}
-	for _, network := range refused[:min(len(refused), maxTopClients)] {
-		c := t.clients[network]
+	for _, visitor := range refused[:min(len(refused), maxTopClients)] {
+		c := t.clients[visitor]
 		agent := c.refusals.agents.top()
 		figures.TopClients = append(figures.TopClients, RefusedClient{
-			Client: netset.Format(network), Requests: c.requests, Refused: c.refusals.count, Bans: c.bans,
+			Client: netset.Format(visitor.Client), Requests: c.requests, Refused: c.refusals.count, Bans: c.bans,
 			UserAgent: printable(agent), TopPath: printable(c.refusals.paths.top()), Bot: botIn(agent),
 		})
 	}

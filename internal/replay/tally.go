@@ -2,10 +2,10 @@ package replay
 
 import (
 	"maps"
-	"net/netip"
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/replay/survey"
 )
 
 // tally is what one rule has said so far.
@@ -17,9 +17,9 @@ type tally struct {
 	perClient bool
 
 	matched, refused, bans, challenged int
-	clients                            map[netip.Prefix]*client
+	clients                            map[*survey.Visitor]*client
 	keys                               map[uint64]*subject
-	meters                             map[meterID]*meters
+	meters                             map[uint64]*meters // by key, or its complement for preflights
 	sweeper                            sweeper
 }
 
@@ -49,23 +49,18 @@ type hit struct {
 	charged bool
 }
 
-type meterID struct {
-	key       uint64
-	preflight bool
-}
-
 // meters has a meter for each of a rule's rates.
 type meters struct{ each []meter }
 
 func newTally(rule weir.Rule, needs []int) *tally {
 	return &tally{
 		rule: rule, needs: needs, perClient: keyHasIP(rule),
-		clients: map[netip.Prefix]*client{}, keys: map[uint64]*subject{}, meters: map[meterID]*meters{},
+		clients: map[*survey.Visitor]*client{}, keys: map[uint64]*subject{}, meters: map[uint64]*meters{},
 	}
 }
 
 func (t *tally) add(result *engine.RuleResult, who caller, h hit) {
-	c := obtain(t.clients, who.network)
+	c := obtain(t.clients, who.visitor)
 	if !result.Minor { // a request with several keys counts once
 		t.matched++
 		if c.requests++; result.Outcome != engine.Admitted {
@@ -102,11 +97,14 @@ func (t *tally) subject(c *client, key uint64) *subject {
 }
 
 func (t *tally) measure(s *subject, h hit) {
-	sweep(&t.sweeper, t.meters, func(_ meterID, m *meters) bool { return m.idle(h.at) })
+	sweep(&t.sweeper, t.meters, func(_ uint64, m *meters) bool { return m.idle(h.at) })
 	if s.demands == nil {
 		s.demands = make([]demand, len(t.rule.Limit))
 	}
-	m := obtain(t.meters, meterID{h.key, h.preflight})
+	if h.preflight {
+		h.key = ^h.key
+	}
+	m := obtain(t.meters, h.key)
 	if m.each == nil {
 		m.each = newMeters(t.rule)
 	}
@@ -125,14 +123,14 @@ func (m *meters) idle(now int64) bool {
 }
 
 // subjects returns the keys, or the clients that are not to be left out.
-func (t *tally) subjects(leaveOut func(netip.Prefix) bool) []*subject {
+func (t *tally) subjects(leaveOut func(*survey.Visitor) bool) []*subject {
 	var all []*subject
 	for _, s := range t.keys {
 		all = append(all, s)
 	}
 	if t.perClient {
-		for network, c := range t.clients {
-			if !leaveOut(network) {
+		for visitor, c := range t.clients {
+			if !leaveOut(visitor) {
 				all = append(all, &c.subject)
 			}
 		}

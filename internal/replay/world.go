@@ -2,12 +2,12 @@ package replay
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
+	"github.com/weirlimit/weir/internal/replay/survey"
 )
 
 type worldKind int
@@ -29,36 +29,35 @@ type world struct {
 
 	totals  Totals
 	denied  int
-	refused map[netip.Prefix]bool
+	refused map[*survey.Visitor]bool
 }
 
 // caller is who made a request, as the report shows it.
 type caller struct {
-	network     netip.Prefix
+	visitor     *survey.Visitor
 	agent, path string
 }
 
 func newWorld(kind worldKind, lim *weir.Limiter, tallies map[string]*tally, line *timeline) *world {
-	w := &world{kind: kind, limiter: lim, tallies: tallies, timeline: line, refused: map[netip.Prefix]bool{}}
+	w := &world{kind: kind, limiter: lim, tallies: tallies, timeline: line, refused: map[*survey.Visitor]bool{}}
 	w.flights = flights{world: w, gates: map[uint64]*gate{}}
 	return w
 }
 
 // decide charges a request, and settles it with its logged status.
-func (w *world) decide(ctx context.Context, eng *engine.Engine, e *accesslog.Entry, req *engine.Request) error {
+func (w *world) decide(ctx context.Context, eng *engine.Engine, e *accesslog.Entry, req *engine.Request, visitor *survey.Visitor) error {
 	v := engine.NewVerdict()
 	defer v.Release()
 	if err := eng.Decide(ctx, req, v); err != nil {
 		return err
 	}
-	w.count(v, e)
+	w.count(v, e, caller{visitor, e.Agent, req.Path})
 	return v.Settle(ctx, engine.Ending{Status: int(e.Status)})
 }
 
-func (w *world) count(v *engine.Verdict, e *accesslog.Entry) {
-	who := caller{v.Request.Client, e.Agent, v.Request.Path}
+func (w *world) count(v *engine.Verdict, e *accesslog.Entry, who caller) {
 	if !v.Admitted() {
-		w.refuse(who.network, e.Time)
+		w.refuse(who.visitor, e.Time)
 	}
 	if v.Outcome == engine.Challenged {
 		w.totals.Challenged++
@@ -89,7 +88,7 @@ func (w *world) count(v *engine.Verdict, e *accesslog.Entry) {
 	}
 }
 
-func (w *world) refuse(client netip.Prefix, at int64) {
+func (w *world) refuse(client *survey.Visitor, at int64) {
 	w.totals.Refused++
 	w.timeline.addRefusal(w.kind, at)
 	if !w.refused[client] {

@@ -84,7 +84,8 @@ func (p *parser) setClient() bool {
 			hops, hasHops, p.entry.TwoWays = front, true, len(lastOfFront) == len(front)
 		}
 	}
-	if before, last := cutLastHop(hops); !absent(hops) {
+	if !absent(hops) {
+		before, last := cutLastHop(hops)
 		if hop, _ := parsePeer(last); hop == peer {
 			hops, p.entry.TwoWays = before, false
 		}

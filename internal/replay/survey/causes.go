@@ -107,7 +107,7 @@ func (s *Surveyor) causes() []Cause {
 	return causes
 }
 
-func nameUnder(kind CauseKind, client netip.Prefix, v *visitor) string {
+func nameUnder(kind CauseKind, client netip.Prefix, v *Visitor) string {
 	switch kind {
 	case Addresses:
 		return netset.Format(client)

@@ -21,14 +21,17 @@ type Visit struct {
 
 // Census describes each client by what it did. The zero value is ready.
 type Census struct {
-	visitors      map[netip.Prefix]*visitor
+	visitors      map[netip.Prefix]*Visitor
 	agents        map[string]agent // by header, of late
 	pages, assets int              // requests; any that is no asset counts as a page
 	hasAgents     bool
 	assetScripts  [len(assetScripts)]bool // which were seen
 }
 
-type visitor struct {
+// Visitor is what one client did.
+type Visitor struct {
+	Client netip.Prefix
+
 	pages, assets, asBot, forwarded int
 	pagesAMinute, pagesAnHour       pace
 	assetsAMinute                   pace
@@ -57,19 +60,20 @@ func (p *pace) add(at int64, length time.Duration) {
 	p.peak = max(p.peak, p.count)
 }
 
-// Add counts a request.
-func (c *Census) Add(visit *Visit) {
+// Add counts a request, and returns the same visitor for each of a client's.
+func (c *Census) Add(visit *Visit) *Visitor {
 	v := c.visitors[visit.Client]
 	if v == nil {
-		if v = new(visitor); c.visitors == nil {
-			c.visitors = map[netip.Prefix]*visitor{}
+		v = &Visitor{Client: visit.Client}
+		if c.visitors == nil {
+			c.visitors = map[netip.Prefix]*Visitor{}
 		}
 		c.visitors[visit.Client] = v
 	}
-	if script := assetScript(visit.Path); script >= 0 {
-		c.assetScripts[script] = true
-	}
 	if IsAsset(visit.Path) {
+		if script := assetScript(visit.Path); script >= 0 {
+			c.assetScripts[script] = true
+		}
 		c.assets++
 		v.assets++
 		v.assetsAMinute.add(visit.Time, time.Minute)
@@ -85,9 +89,10 @@ func (c *Census) Add(visit *Visit) {
 	}
 	c.hasAgents = c.hasAgents || visit.Agent != ""
 	v.addAgent(c.identify(visit.Agent))
+	return v
 }
 
-func (v *visitor) addAgent(a agent) {
+func (v *Visitor) addAgent(a agent) {
 	if v.agentBits |= a.bit; a.IsBot() {
 		v.asBot++
 	}
@@ -125,16 +130,16 @@ func (c *Census) identify(header string) agent {
 // Clients returns how many there were.
 func (c *Census) Clients() int { return len(c.visitors) }
 
-func (v *visitor) requests() int { return v.pages + v.assets }
+func (v *Visitor) requests() int { return v.pages + v.assets }
 
-func (v *visitor) isBot() bool { return 2*v.asBot > v.requests() }
+func (v *Visitor) isBot() bool { return 2*v.asBot > v.requests() }
 
 // isReader reports whether v did as a browser does: it loaded pages and their assets.
-func (v *visitor) isReader() bool { return v.pages > 0 && v.assets > 0 && !v.isBot() }
+func (v *Visitor) isReader() bool { return v.pages > 0 && v.assets > 0 && !v.isBot() }
 
 // isOneTime reports whether v asked for a few pages, slowly, and for no asset.
 // No limit by address can see such a client.
-func (v *visitor) isOneTime() bool {
+func (v *Visitor) isOneTime() bool {
 	return v.assets == 0 && !v.isBot() && (v.pages <= 5 || v.pages <= 30 && v.pagesAMinute.peak <= 3)
 }
 
@@ -165,14 +170,11 @@ func (c *Census) population() population {
 	return population{showsAssets: readers > 0 && 10*readers >= regular, crowded: oneTime >= leastCrowd && 2*oneTime > len(c.visitors)}
 }
 
-func (p population) isCrawler(v *visitor) bool {
+func (p population) isCrawler(v *Visitor) bool {
 	return v.isBot() || p.crowded && v.isOneTime() || p.showsAssets && v.assets == 0 && v.agent.Kind == useragent.Browser
 }
 
 // Crawlers returns a test, for the clients so far, of whether one seems to be a
 // crawler: it says so, it is one of a crowd of one-time visitors, or it claims to
 // be a browser and loads none of the assets that others do.
-func (c *Census) Crawlers() func(client netip.Prefix) bool {
-	p := c.population()
-	return func(client netip.Prefix) bool { return p.isCrawler(c.visitors[client]) }
-}
+func (c *Census) Crawlers() func(*Visitor) bool { return c.population().isCrawler }

@@ -54,13 +54,13 @@ func (s *Surveyor) propose(result *Survey) string {
 
 	assets := s.census.assetPatterns()
 	exceptAssets := "except: " + list(append(slices.Clone(assets), "/robots.txt"))
-	pagesAMinute := s.limitFor(result, leastPagesAMinute, func(v *visitor) pace { return v.pagesAMinute })
-	pagesAnHour := max(s.limitFor(result, leastPagesAnHour, func(v *visitor) pace { return v.pagesAnHour }), 2*pagesAMinute)
+	pagesAMinute := s.limitFor(result, leastPagesAMinute, func(v *Visitor) pace { return v.pagesAMinute })
+	pagesAnHour := max(s.limitFor(result, leastPagesAnHour, func(v *Visitor) pace { return v.pagesAnHour }), 2*pagesAMinute)
 	p.rule("pages", "Twice or more what 99% of people asked for at their busiest. No crawler is among them.",
 		exceptAssets, fmt.Sprintf("limit: [%d/m, %d/h]", pagesAMinute, pagesAnHour))
 	if s.census.assets > 0 {
 		p.rule("assets", "Far above any page view, since a costly page can have an asset's name.", "match: "+list(assets),
-			fmt.Sprintf("limit: %d/m", 2*s.limitFor(result, leastAssetsAMinute/2, func(v *visitor) pace { return v.assetsAMinute })))
+			fmt.Sprintf("limit: %d/m", 2*s.limitFor(result, leastAssetsAMinute/2, func(v *Visitor) pace { return v.assetsAMinute })))
 	}
 	if result.has(Networks) {
 		var peak int32
@@ -101,7 +101,7 @@ func (p *proposal) addProxies(proxies []Proxy) {
 }
 
 // limitFor returns a count that refuses nothing to 99% of people.
-func (s *Surveyor) limitFor(result *Survey, least int, paceOf func(*visitor) pace) int {
+func (s *Surveyor) limitFor(result *Survey, least int, paceOf func(*Visitor) pace) int {
 	var peaks []int32
 	for client, v := range s.census.visitors {
 		if s.isPerson(client, v) && !result.Masked {

@@ -94,7 +94,7 @@ func (c *Census) Proxies() []Proxy {
 }
 
 // add keeps the first addresses in order, and one more if there are too many.
-func (p *Proxy) add(address string, v *visitor) {
+func (p *Proxy) add(address string, v *Visitor) {
 	p.Requests += v.requests()
 	if i, there := slices.BinarySearch(p.Addresses, address); !there {
 		p.Addresses = slices.Insert(p.Addresses, i, address)

@@ -93,7 +93,7 @@ func (s *Surveyor) Add(visit *Visit) {
 }
 
 // isPerson reports whether v is one of those whom limits are made to fit.
-func (s *Surveyor) isPerson(client netip.Prefix, v *visitor) bool {
+func (s *Surveyor) isPerson(client netip.Prefix, v *Visitor) bool {
 	return s.kinds[client] == "" && !s.isCrawler(v) && (v.isReader() || !s.showsAssets)
 }
 
