@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 
 	"github.com/weirlimit/weir/internal/engine/gate"
+	"github.com/weirlimit/weir/internal/inmemory"
 	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/store"
-	"github.com/weirlimit/weir/store/memory"
 )
 
 // Request is a question for the engine.
@@ -30,7 +30,7 @@ const (
 // Engine is a policy, a store, and the requests in flight. It is safe for concurrent use.
 type Engine struct {
 	store    store.Store
-	inMemory *memory.Store   // store, if that is what it is
+	inMemory inmemory.Taker  // store, if that is what it is
 	keyBans  store.KeyBanner // store, if it is one
 	shared   bool
 	logger   *slog.Logger
@@ -54,7 +54,7 @@ type Engine struct {
 // New returns an engine, which needs a policy before its first request.
 func New(s store.Store, logger *slog.Logger) *Engine {
 	e := &Engine{store: s, shared: s.Stats().Shared, logger: logger, ownSecret: rand.Text()}
-	e.inMemory, _ = s.(*memory.Store)
+	e.inMemory = inmemory.TakerOf(s)
 	e.keyBans, _ = s.(store.KeyBanner)
 	return e
 }
