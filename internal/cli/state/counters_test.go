@@ -92,7 +92,6 @@ func TestAResetOutlivesACrash(t *testing.T) {
 		key := p.ask("reset", store.Charge, daily).Key
 		time.Sleep(5 * time.Second)
 		must(t, p.store.Reset(t.Context(), key))
-		time.Sleep(5 * time.Second)
 		if next := p.afterCrash(); next.used("kept", daily) != 1 || next.used("reset", daily) != 0 {
 			t.Errorf("the clients have used %d and %d", next.used("kept", daily), next.used("reset", daily))
 		}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -66,27 +67,30 @@ func readHead(tx *bbolt.Tx) (h head, err error) {
 	return h, nil
 }
 
-// readParts shows apply a batch of the parts that follow the number seen. It
-// returns how far it came, and the first fault, past which it reads on.
+// readParts shows apply a batch of the parts that follow the number seen, joined.
+// It returns how far it came, and the first fault, past which it reads on.
 func readParts(tx *bbolt.Tx, seen uint64, apply func([]byte) error) (_ uint64, more bool, fault error) {
-	bucket := tx.Bucket(partsBucket)
-	cursor, read := bucket.Cursor(), 0
-	key, value := cursor.Seek(partKey(seen + 1))
-	for ; key != nil && read < batchBytes; key, value = cursor.Next() {
-		seen, read = seen+1, read+len(value)
-		err := errors.New("its checksum is wrong")
-		if content, ok := unseal(key, value); ok {
-			err = apply(content)
-			if number := binary.BigEndian.Uint64(key); number != seen {
-				seen, err = max(seen, number), errors.New("the one before it is missing")
-			}
+	var batch []byte
+	defer func() { // also when a damaged page ends the reading with a panic
+		if err := apply(batch); err != nil {
+			fault = damaged(err)
 		}
-		if err != nil && fault == nil {
-			fault = damaged(fmt.Errorf("part %d: %w", seen, err))
+	}()
+	bucket := tx.Bucket(partsBucket)
+	cursor := bucket.Cursor()
+	key, value := cursor.Seek(partKey(seen + 1))
+	for read := 0; key != nil && read < batchBytes; key, value = cursor.Next() {
+		seen, read = seen+1, read+len(value)+1
+		content, ok := unseal(key, value)
+		if !ok || binary.BigEndian.Uint64(key) != seen {
+			fault = cmp.Or(fault, damaged(fmt.Errorf("part %d is missing or has the wrong checksum", seen)))
+		}
+		if ok {
+			batch, seen = append(batch, content...), max(seen, binary.BigEndian.Uint64(key))
 		}
 	}
-	if key == nil && seen != bucket.Sequence() && fault == nil {
-		fault = damaged(fmt.Errorf("it ends at part %d of %d", seen, bucket.Sequence()))
+	if key == nil && seen != bucket.Sequence() {
+		fault = cmp.Or(fault, damaged(fmt.Errorf("it ends at part %d of %d", seen, bucket.Sequence())))
 	}
 	return seen, key != nil, fault
 }

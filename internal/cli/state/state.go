@@ -31,8 +31,8 @@ const (
 
 const secretBytes = 32
 
-// Store is a memory store whose Ban, BanKey and Lift return only once the change
-// is on disk. Earned bans and counters follow in the background.
+// Store is a memory store whose Ban, BanKey, Lift and Reset return only once the
+// change is on disk. Earned bans and counters follow in the background.
 type Store struct {
 	*memory.Store
 	saver          inmemory.Saver
@@ -134,6 +134,13 @@ func (s *Store) Lift(ctx context.Context, sel store.Selector) (lifted []store.Ba
 	unsaved := s.change(func() { lifted, err = s.Store.Lift(ctx, sel) })
 	s.saveCounters(false) // or a crash would bring back what earned the bans
 	return lifted, errors.Join(err, unsaved)
+}
+
+// Reset implements [store.Store], as Lift does.
+func (s *Store) Reset(ctx context.Context, key store.Key) (err error) {
+	unsaved := s.change(func() { err = s.Store.Reset(ctx, key) })
+	s.saveCounters(false)
+	return errors.Join(err, unsaved)
 }
 
 func (s *Store) change(edit func()) error {
