@@ -9,6 +9,8 @@ import (
 // number that Redis's Lua has.
 const (
 	MaxCount    = 2_000_000_000
+	MaxQuota    = 1_000_000_000_000 // the count of a Calendar limit, and any adjustment
+	MaxDelay    = 24 * time.Hour
 	MinWindow   = time.Millisecond
 	MaxDuration = 3660 * 24 * time.Hour // of a window, a ban, Forget or a bucket's refill
 )
@@ -21,6 +23,16 @@ const (
 	Sliding Algorithm = iota
 	Fixed
 	Bucket
+	Calendar
+)
+
+// The windows of a Calendar limit. Each only names its period, whose true
+// length varies. A week begins on Monday.
+const (
+	Hour  = time.Hour
+	Day   = 24 * Hour
+	Week  = 7 * Day
+	Month = 2_629_746 * time.Second // the mean
 )
 
 // Limit is one rate. A key has one counter for each Algorithm and Window;
@@ -30,13 +42,16 @@ type Limit struct {
 	Count     int64
 	Burst     int64         // what fits at once: Count, unless a Bucket says otherwise
 	Window    time.Duration // whole microseconds
+	// Zone is where a Calendar's periods begin; nil is UTC. After a change, a
+	// period that has begun ends when it would have.
+	Zone *time.Location
 }
 
 // Query is one decision. It is admitted if every check that is not a shadow
-// has the verdict Admitted. Only then is a Charge check charged, and a shadow
-// one only if its own verdict is Admitted too.
+// has the verdict Admitted. Only then does a check charge, adjust or take a
+// lease, and a shadow one only if its own verdict is Admitted too.
 type Query struct {
-	Checks []Check // no two with the same Key
+	Checks []Check // no two with the same Key, unless one has only a Lease
 
 	// Fallback lets a shared store that is out of reach decide from memory.
 	Fallback bool
@@ -57,21 +72,42 @@ const (
 	Charge Mode = iota
 	// Peek is judged like Charge, and can start a ban, but uses nothing.
 	Peek
-	// Record uses Cost, or all that remains if that is less, from each limit,
-	// whatever the other checks say. It ignores bans and is always Admitted.
-	Record
+	// Adjust adds Cost, which may be negative or zero, to what was charged At
+	// some time. It ignores bans and is always Admitted.
+	//
+	// A negative Cost goes back to the window that was charged, or nowhere if that
+	// has ended. A positive one may overdraw it. If it has ended, the cost is
+	// charged now, except that a Calendar's period keeps its own. A Bucket's window
+	// lasts as long as a full refill, and only a Bucket's debt outlasts the window.
+	Adjust
 	// Look is judged like Peek and sees a ban in force, but changes nothing:
 	// where Peek would start a ban, it is Limited. A shared store is asked each time.
 	Look
 )
 
+// Record is Adjust.
+const Record = Adjust
+
 // Check is what one rule asks about one key.
 type Check struct {
 	Key    Key
 	Limits []Limit // of distinct windows; with none, only a ban can refuse
-	Cost   int64   // from 1 to the smallest Burst
+	Cost   int64   // from 1 to the smallest Burst, except in Adjust
 	Mode   Mode
 
+	// At is the Receipt of the charge to adjust, or zero for now.
+	At int64
+	// Capped keeps an adjustment from going over a limit or into a later window.
+	Capped bool
+	// Refundable says that other instances may adjust this key downwards, so that
+	// a refusal must not be remembered for long.
+	Refundable bool
+
+	// Delay admits a Cost that will fit within this time, at most MaxDelay. It is
+	// charged for that moment, ahead of all who ask later.
+	Delay time.Duration
+
+	Lease Lease
 	// Reserved is what requests still in flight may yet use.
 	Reserved int64
 	// Preflight selects a second set of counters under the same key.
@@ -94,13 +130,27 @@ type Check struct {
 	Result Result
 }
 
+// Receipt returns the time for which c was charged, in a query decided at now.
+func (c *Check) Receipt(now int64) int64 { return now + c.Result.Wait.Microseconds() }
+
+// Once returns a check that is admitted the first time that any instance asks
+// about id, and not again for lifetime. Adjustments in its query count once.
+func Once(id string, lifetime time.Duration) Check {
+	check := Check{Limits: []Limit{{Algorithm: Fixed, Count: 1, Burst: 1, Window: lifetime}}, Cost: 1, Usage: make([]Usage, 1)}
+	check.Key.Start("") // no rule has this name
+	check.Key.AddText(id)
+	return check
+}
+
 // Verdict is a check's own outcome, whatever the other checks say.
 type Verdict uint8
 
 const (
-	// Admitted means that Cost and Reserved fit in every limit.
+	// Admitted means that Cost and Reserved fit in every limit, or that Cost
+	// will within Delay.
 	Admitted Verdict = iota
-	// Crowded means that Cost fits, but not with Reserved. It starts no ban.
+	// Crowded means that Cost fits, but not with Reserved, or that there is no
+	// room for the Lease. It starts no ban.
 	Crowded
 	// Limited means that Cost does not fit in some limit, and no ban starts.
 	Limited
@@ -115,13 +165,18 @@ type Result struct {
 	NewBan bool
 	// Offence numbers the ban, from 1, if the verdict is Banned.
 	Offence int32
-	// Wait is the time until the ban is over and Cost fits in every limit. It
-	// is zero unless the verdict is Limited or Banned.
+	// Wait is, if the verdict is Limited or Banned, the time until neither would
+	// be. If it is Admitted, it is how long to hold the request, at most Delay.
 	Wait time.Duration
 }
 
 // Usage is the state of one counter after the decision, bans aside.
 type Usage struct {
 	Remaining int64
-	Reset     time.Duration // until Remaining next rises; zero if nothing is used
+	// Debt is what is used beyond Burst, by adjustments, delayed requests or a
+	// lowered count. In all, Burst - Remaining + Debt is used.
+	Debt int64
+	// Reset is the time until Remaining next rises. If nothing is used it is zero,
+	// or for a Calendar the time to the end of the period.
+	Reset time.Duration
 }

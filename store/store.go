@@ -42,6 +42,11 @@ type Store interface {
 	// Reset forgets a key: its counters, its ban and its past offences.
 	Reset(ctx context.Context, key Key) error
 
+	// Secret returns a key for signing, which the store makes itself. It never
+	// waits for the network. The instances of a shared store agree on it once they
+	// have reached that store, so ask for it at each use.
+	Secret() [32]byte
+
 	// Stats describes the store without waiting for the network.
 	Stats() Stats
 

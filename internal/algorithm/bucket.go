@@ -36,10 +36,38 @@ func (c *Counter) changeRate(rate, now int64) {
 	c.Expires, c.Slack, c.Rate = now+span, slack, rate
 }
 
-func (c *Counter) fillBucket(l *Limit, now, cost int64) {
-	if c.Rate != l.Count {
-		c.changeRate(l.Count, now)
+// fillBucket adds a cost that fits at some time.
+func (c *Counter) fillBucket(l *Limit, at, cost int64) {
+	if c.Rate != l.Count || c.Expires <= at {
+		c.changeRate(l.Count, at)
 	}
+	c.addToBucket(l, cost)
+}
+
+// overfillBucket adds as much of a cost as keeps the debt within its bounds.
+// A cost that does not fit leaves a lowered rate waiting, as a refusal does.
+func (c *Counter) overfillBucket(l *Limit, at, cost int64) {
+	const longestDebt = 3660 * day
+	level := c.bucketLevel(l, at)
+	most := max(l.Burst, min(MaxUsed, min(MaxUsed, longestDebt/l.Window)*l.Count))
+	if cost = min(cost, most-level); cost <= 0 {
+		return
+	}
+	if level+cost <= l.Burst || c.Expires <= at {
+		c.fillBucket(l, at, cost)
+	} else {
+		c.addToBucket(l, cost)
+	}
+}
+
+func (c *Counter) drainBucket(l *Limit, now, cost int64) {
+	span, slack := mulAddDiv(min(cost, c.bucketLevel(l, now), MaxUsed), l.Window, c.Slack, c.Rate)
+	if c.Expires, c.Slack = c.Expires-span, slack; c.Expires <= now {
+		c.Expires, c.Slack = now, 0
+	}
+}
+
+func (c *Counter) addToBucket(l *Limit, cost int64) {
 	span, rest := mulAddDiv(cost, l.Window, 0, c.Rate)
 	c.Expires += span
 	if c.Slack -= rest; c.Slack < 0 {

@@ -24,7 +24,7 @@ func (sh *shard) load(c *counter, id fingerprint, limit *store.Limit, now int64)
 // read is load, but stores nothing. It reports whether c should be saved.
 func (sh *shard) read(c *counter, id fingerprint, limit *store.Limit, now int64) (mustSave bool) {
 	c.limit.Kind, c.limit.Window = algorithm.Kind(limit.Algorithm), limit.Window.Microseconds()
-	c.limit.Count, c.limit.Burst = limit.Count, limit.Burst
+	c.limit.Count, c.limit.Burst, c.limit.Zone = limit.Count, limit.Burst, limit.Zone
 	c.id, c.slot = id, sh.table.find(id)
 	if c.slot != nil && now < c.slot.expires() {
 		sh.unpack(&c.Counter, c.slot)

@@ -1,10 +1,12 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -35,7 +37,7 @@ func (s *Store) Decide(_ context.Context, q *store.Query) error {
 		admitted = admitted && (check.Shadow || check.Result.Verdict == store.Admitted)
 	}
 	// A lone counter is still loaded.
-	loaded := len(keys) == 1 && len(q.Checks[0].Limits) == 1 && q.Checks[0].Mode != store.Record && !q.Checks[0].Result.NewBan
+	loaded := len(keys) == 1 && len(q.Checks[0].Limits) == 1 && q.Checks[0].Mode != store.Adjust && !q.Checks[0].Result.NewBan
 	for i, key := range keys {
 		s.shards[s.shardIndex(key)].settle(&c, loaded, key, &q.Checks[i], admitted, now)
 	}
@@ -66,50 +68,62 @@ func (s *Store) unlock(shards []int) {
 // judge sets the check's result and starts any ban, but charges nothing.
 func (s *Store) judge(c *counter, key fingerprint, check *store.Check, now int64) {
 	check.Result = store.Result{}
-	if check.Mode == store.Record {
+	if check.Mode == store.Adjust {
 		return
 	}
 	sh := &s.shards[s.shardIndex(key)]
-	var wait int64
+	fit := algorithm.Fit{Cost: check.Cost, Reserved: check.Reserved, Delay: check.Delay.Microseconds()}
 	for i := range check.Limits {
-		limit := &check.Limits[i]
-		if sh.read(c, key.counter(limit, check.Preflight), limit, now) && check.Mode != store.Look {
-			sh.save(c, now)
-		}
-		if remaining := c.Remaining(&c.limit, now); remaining < check.Cost {
-			wait = max(wait, c.Wait(&c.limit, now, check.Cost))
-		} else if remaining < check.Cost+check.Reserved {
-			check.Result.Verdict = store.Crowded
-		}
+		sh.loadFor(c, key, check, i, now)
+		fit.Consider(&c.Counter, &c.limit, now)
 	}
-	if wait > 0 {
-		check.Result.Verdict, check.Result.Wait = store.Limited, micros(wait)
+	switch {
+	case fit.Refusal > 0:
+		check.Result.Verdict, check.Result.Wait = store.Limited, micros(fit.Refusal)
+	case fit.Crowded:
+		check.Result.Verdict = store.Crowded
 	}
-	if len(check.Bans) > 0 && (wait > 0 || len(sh.bans) > 0) {
+	if len(check.Bans) > 0 && (fit.Refusal > 0 || len(sh.bans) > 0) {
 		s.judgeBan(sh, key, check, now)
+	}
+	if check.Result.Verdict == store.Admitted {
+		check.Result.Wait = micros(fit.Wait)
 	}
 }
 
-// settle charges a judged check if it is due, and reports its usage.
+// loadFor loads the counter of a check's limit.
+func (sh *shard) loadFor(c *counter, key fingerprint, check *store.Check, i int, now int64) {
+	limit := &check.Limits[i]
+	if sh.read(c, key.counter(limit, check.Preflight), limit, now) && check.Mode != store.Look {
+		sh.save(c, now)
+	}
+}
+
+// settle charges or adjusts a judged check if it is due, and reports its usage.
 func (sh *shard) settle(c *counter, loaded bool, key fingerprint, check *store.Check, admitted bool, now int64) {
 	for i := range check.Limits {
-		if limit := &check.Limits[i]; !loaded && sh.read(c, key.counter(limit, check.Preflight), limit, now) && check.Mode != store.Look {
-			sh.save(c, now)
+		if !loaded {
+			sh.loadFor(c, key, check, i, now)
 		}
 		switch verdict := check.Result.Verdict; {
-		case check.Mode == store.Record:
-			if cost := min(check.Cost, c.Remaining(&c.limit, now)); cost > 0 {
-				sh.charge(c, cost, now)
+		case verdict >= store.Limited:
+			if !check.Shadow && check.Mode != store.Look && c.slot != nil {
+				c.slot.stamp |= flagRefused
 			}
-		case verdict == store.Admitted:
-			if admitted && check.Mode == store.Charge {
-				sh.charge(c, check.Cost, now)
+		case verdict == store.Crowded || !admitted:
+		case check.Mode == store.Charge:
+			sh.spare(c, 2-min(1, len(c.Hits)))
+			c.Charge(&c.limit, check.Receipt(now), check.Cost)
+			sh.save(c, now)
+		case check.Mode == store.Adjust:
+			sh.spare(c, 2)
+			at := min(cmp.Or(max(0, check.At), now), now+store.MaxDelay.Microseconds())
+			if c.Adjust(&c.limit, now, at, check.Cost, check.Capped) {
+				sh.save(c, now)
 			}
-		case verdict != store.Crowded && !check.Shadow && check.Mode != store.Look && c.slot != nil:
-			c.slot.stamp |= flagRefused
 		}
-		remaining, reset := c.Usage(&c.limit, now)
-		check.Usage[i] = store.Usage{Remaining: remaining, Reset: micros(reset)}
+		remaining, debt, reset := c.Usage(&c.limit, now)
+		check.Usage[i] = store.Usage{Remaining: remaining, Debt: debt, Reset: micros(reset)}
 	}
 }
 

@@ -7,6 +7,7 @@
 package memory
 
 import (
+	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"math/bits"
@@ -81,6 +82,7 @@ func New(opts Options) (*Store, error) {
 		stopped:  make(chan struct{}),
 	}
 	s.startMicro = s.start.UnixMicro()
+	_, _ = rand.Read(s.secret[:]) // it never fails
 	for i := range s.shards {
 		s.shards[i].budget = budgetOf(opts.MaxBytes / int64(shards))
 	}
@@ -94,6 +96,9 @@ func (s *Store) Close() error {
 	<-s.stopped
 	return nil
 }
+
+// Secret implements [store.Store].
+func (s *Store) Secret() [32]byte { return s.secret }
 
 // Stats implements [store.Store].
 func (s *Store) Stats() store.Stats {

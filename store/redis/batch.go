@@ -60,7 +60,10 @@ type batcher struct {
 	link  *link
 	names *names
 	now   func() int64
-	clock func() time.Time // replaces Redis's, in tests
+	// redisNow is about what Redis's clock shows.
+	redisNow func() int64
+	holder   string           // names this instance in its leases
+	clock    func() time.Time // replaces Redis's, in tests
 
 	// crowded is set while callers come together.
 	crowded atomic.Bool
@@ -78,13 +81,13 @@ func (br *batcher) submit(ctx context.Context, q *store.Query, keys []*known) (b
 		br.senders++
 		br.mu.Unlock()
 		b = newBatch()
-		at = b.draft.add(br.names, q, keys, br.now)
+		at = b.draft.add(br, q, keys)
 		br.send(b, true)
 		br.handOver()
 		return b, at, b.err
 	}
 	b = br.open()
-	at = b.draft.add(br.names, q, keys, br.now)
+	at = b.draft.add(br, q, keys)
 	br.mu.Unlock()
 	if hungUp := ctx.Done(); hungUp == nil {
 		<-b.done

@@ -36,7 +36,7 @@ func TestABatchDecidesAsItsQueriesWouldInTurn(t *testing.T) {
 			for i := range q.Checks {
 				q.Checks[i] = from(client, q.Checks[i])
 			}
-			queries, offsets = append(queries, q), append(offsets, b.draft.add(in.batcher.names, q, make([]*known, len(q.Checks)), in.now))
+			queries, offsets = append(queries, q), append(offsets, b.draft.add(in.batcher, q, make([]*known, len(q.Checks))))
 		}
 		must(t, in.link.call(func(ctx context.Context, client rueidis.Client) (err error) {
 			b.reply, err = in.batcher.run(ctx, client, b)

@@ -11,6 +11,9 @@ import (
 const (
 	// askAfter is how long a refusal is repeated before one request asks again.
 	askAfter = int64(time.Second / time.Microsecond)
+	// askRefundableAfter takes its place for a key that another instance may refund.
+	// Such calls can be saved up for askAfter, so only a flood meets an old refusal.
+	askRefundableAfter = askAfter / 10
 	// watchFor is how long after a refusal its query's keys are kept up to date.
 	watchFor = askAfter * 3 / 2
 )
@@ -21,6 +24,15 @@ const (
 // with a key of which nothing is known, and whose wait may be longer, takes the
 // next second's call early. If that is taken, such a key is reported as unused.
 func (s *Store) Decide(ctx context.Context, q *store.Query) error {
+	for i := range q.Checks {
+		if check := &q.Checks[i]; check.Leases() && check.Mode != store.Look {
+			return s.decideWithLeases(ctx, q)
+		}
+	}
+	return s.decide(ctx, q)
+}
+
+func (s *Store) decide(ctx context.Context, q *store.Query) error {
 	var room [4]*known
 	var awaited *known
 	for {
@@ -77,11 +89,14 @@ func answerFromKnown(q *store.Query, keys []*known, now int64) (refuser *known) 
 	}
 	for i, k := range keys {
 		check := &q.Checks[i]
+		if check.Mode == store.Adjust || check.Mode == store.Look {
+			return nil
+		}
 		if k == nil {
 			k = &unused
 		}
 		f := k.judge(check, now+k.skew, check.Usage)
-		if f.startsBan || f.raised || check.Mode == store.Record || check.Mode == store.Look {
+		if f.startsBan || f.raised {
 			return nil
 		}
 		if check.Result = f.Result; refuses(check) && k.wasRefused() && (refuser == nil || k.heard > refuser.heard) {
@@ -147,6 +162,9 @@ func (s *Store) readAnswers(q *store.Query, keys []*known, b *batch, at int, lif
 		watch = watch || refuses(&q.Checks[i])
 	}
 	for i, st := range states {
+		if check := &q.Checks[i]; check.Leases() && len(check.Limits) == 0 && len(check.Bans) == 0 {
+			continue // another check may have the same key
+		}
 		var k *known
 		if st.ok {
 			k = learn(&q.Checks[i], parseState(st.value, q.Now), keys[i], b.sent, q.Now, watch)
@@ -169,13 +187,21 @@ func learn(check *store.Check, st state, old *known, heard, redisNow int64, watc
 	} else {
 		k.key = check.Key.String()
 	}
-	if old.wasRefused() && refuses(check) {
+	if check.Refundable {
+		if k.due = heard - askAfter; old.wasRefused() {
+			k.due = min(max(k.due, old.due), heard) + askRefundableAfter
+		}
+	} else if old.wasRefused() && refuses(check) {
 		k.due += min(max(0, old.due-heard), askAfter)
 	}
 	if watch {
 		k.watchUntil = heard + watchFor
 	}
-	usedUp := slices.ContainsFunc(check.Usage, func(u store.Usage) bool { return u.Remaining < check.Cost })
+	need := check.Cost
+	if check.Mode == store.Adjust {
+		need = 1
+	}
+	usedUp := slices.ContainsFunc(check.Usage, func(u store.Usage) bool { return u.Remaining < need })
 	switch {
 	case redisNow < k.ban.until && !k.ban.shadow:
 		k.rank = banned

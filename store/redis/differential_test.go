@@ -29,6 +29,9 @@ func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 
 func (d dice) recount(limit *store.Limit) {
 	limit.Count = d.upTo([]int64{10, 300, store.MaxCount}[d.IntN(3)])
+	if limit.Algorithm == store.Calendar && d.oneIn(3) {
+		limit.Count = d.upTo(store.MaxQuota)
+	}
 	limit.Burst = limit.Count
 	if limit.Algorithm == store.Bucket {
 		refills := min(4, int64(store.MaxDuration/limit.Window))
@@ -42,24 +45,31 @@ func (d dice) rule(name string, longest time.Duration) store.Check {
 	for i := range check.Limits {
 		window := max(store.MinWindow, longest>>d.IntN(4)-time.Millisecond).Truncate(time.Microsecond) + micros(int64(i))
 		check.Limits[i] = store.Limit{Algorithm: store.Algorithm(d.IntN(3)), Window: window}
+		if i == 0 && longest >= time.Minute && d.oneIn(3) {
+			period := []time.Duration{store.Hour, store.Day, store.Week, store.Month}[d.IntN(4)]
+			check.Limits[i] = store.Limit{Algorithm: store.Calendar, Window: period, Zone: time.FixedZone("", 900*d.IntN(48))}
+		}
 		d.recount(&check.Limits[i])
 	}
 	for range d.IntN(3) {
 		check.Bans = append(check.Bans, micros(d.upTo(longest.Microseconds())))
+	}
+	if d.oneIn(3) {
+		check.Delay = micros(d.upTo(min(4*longest, store.MaxDelay).Microseconds()))
 	}
 	check.Forget = micros(d.upTo(longest.Microseconds()))
 	return check
 }
 
 // vary returns a request under a rule, which now and then is reloaded.
-func (d dice) vary(rule *store.Check) store.Check {
+func (d dice) vary(rule *store.Check, receipts []int64) store.Check {
 	if d.oneIn(25) {
 		d.recount(&rule.Limits[d.IntN(len(rule.Limits))])
 	}
 	if d.oneIn(60) {
 		rule.Shadow = !rule.Shadow
 	}
-	check, most := *rule, int64(store.MaxCount)
+	check, most := *rule, int64(store.MaxQuota)
 	for _, limit := range check.Limits {
 		most = min(most, limit.Burst)
 	}
@@ -67,8 +77,10 @@ func (d dice) vary(rule *store.Check) store.Check {
 	switch d.IntN(16) {
 	case 0:
 		check.Mode = store.Peek
-	case 1:
-		check.Mode = store.Record
+	case 1, 6, 7, 8:
+		check.Mode, check.Capped = store.Adjust, d.oneIn(4)
+		check.At = receipts[len(receipts)-int(d.upTo(int64(len(receipts))))]
+		check.Cost = []int64{-check.Cost, -check.Cost, check.Cost, d.upTo(min(4*most, store.MaxQuota))}[d.IntN(4)]
 	case 2:
 		check.Reserved = d.upTo(most)
 	case 3:
@@ -96,11 +108,12 @@ func TestBothStoresDecideAlike(t *testing.T) {
 		// A repeated refusal knows only the keys that were asked about with it,
 		// so where the rules of a query vary, the script answers every time.
 		scriptOnly := seed%2 == 0
+		receipts := []int64{0}
 		for step := range steps {
 			var checks []store.Check
 			for _, i := range d.Perm(len(rules)) {
 				if !scriptOnly || !d.oneIn(3) {
-					checks = append(checks, d.vary(&rules[i]))
+					checks = append(checks, d.vary(&rules[i], receipts))
 				}
 			}
 			if scriptOnly {
@@ -112,6 +125,9 @@ func TestBothStoresDecideAlike(t *testing.T) {
 			for i, check := range want.Checks {
 				if got.Checks[i].Result != check.Result || !slices.Equal(got.Checks[i].Usage, check.Usage) {
 					t.Fatalf("seed %d, step %d:\nredis  %+v\nmemory %+v", seed, step, got.Checks[i], check)
+				}
+				if check.Result.Verdict == store.Admitted {
+					receipts = append(receipts, check.Receipt(want.Now))
 				}
 				verdicts[check.Result.Verdict]++
 				if wait := check.Result.Wait; wait > 0 && wait < 100*24*time.Hour && d.oneIn(6) {

@@ -16,6 +16,7 @@ type draft struct {
 	names         []byte   // the keys' names, end to end
 	nameEnds      []int
 	keys          []uint64 // a hash of each name
+	leases        []string // the names of the leases' keys
 	hasBans       bool
 	answersEnd    int // the size of the reply without its details
 }
@@ -26,21 +27,27 @@ func newDraft() *draft {
 	d := drafts.Get().(*draft)
 	*d = draft{
 		plain: append(d.plain[:0], 0, 0, 0, 0, 0), checks: d.checks[:0],
-		names: d.names[:0], nameEnds: d.nameEnds[:0], keys: d.keys[:0], answersEnd: numberSize,
+		names: d.names[:0], nameEnds: d.nameEnds[:0], keys: d.keys[:0], leases: d.leases[:0], answersEnd: numberSize,
 	}
 	return d
 }
 
 // add appends a query, given what is known of its keys. It returns where the
 // query's answers will begin in the reply.
-func (d *draft) add(n *names, q *store.Query, keys []*known, now func() int64) (at int) {
+func (d *draft) add(br *batcher, q *store.Query, keys []*known) (at int) {
 	at = d.answersEnd
 	suspect := slices.ContainsFunc(keys, (*known).wasRefused)
 	for i := range q.Checks {
 		check := &q.Checks[i]
-		watched := suspect || keys[i] != nil && now() < keys[i].watchUntil
-		d.checks = appendCheck(d.checks, check, watched, i == len(q.Checks)-1)
-		d.names = n.appendKey(d.names, &check.Key)
+		watched := suspect || keys[i] != nil && br.now() < keys[i].watchUntil
+		in := setting{watched: watched, last: i == len(q.Checks)-1, holder: br.holder, redisNow: br.redisNow}
+		nameAt := len(d.names)
+		d.names = br.names.appendKey(d.names, &check.Key)
+		if check.Leases() {
+			d.leases = append(d.leases, string(d.names[nameAt:])+leasePool(check))
+			in.lease = len(d.leases)
+		}
+		d.checks = appendCheck(d.checks, check, in)
 		d.nameEnds = append(d.nameEnds, len(d.names))
 		d.keys = append(d.keys, check.Key.Fingerprint().High)
 		d.hasBans = d.hasBans || len(check.Bans) > 0
@@ -70,10 +77,11 @@ func (d *draft) finish(n *names, clock func() time.Time) (keys, args []string) {
 	d.plain[4] = flag(len(slices.Compact(d.keys)) == len(d.nameEnds))
 	d.names = append(append(d.names, d.plain...), d.checks...)
 	text, start := string(d.names), 0 // all the strings share one allocation
-	keys = make([]string, 0, len(d.nameEnds)+5)
+	keys = make([]string, 0, len(d.nameEnds)+len(d.leases)+5)
 	for _, end := range d.nameEnds {
 		keys, start = append(keys, text[start:end]), end
 	}
+	keys = append(keys, d.leases...)
 	if d.hasBans {
 		keys = append(keys, n.bans, n.offences)
 	}

@@ -27,7 +27,7 @@ func (s *Store) decideFromMemory(q *store.Query, keys []*known) error {
 	held, refused := room[:0], false
 	for i, k := range keys {
 		var f finding
-		if check := &q.Checks[i]; k != nil && check.Mode != store.Record {
+		if check := &q.Checks[i]; k != nil && check.Mode != store.Adjust {
 			f = k.judge(check, now+k.skew, nil)
 			refused = refused || f.refuses() && !check.Shadow
 		}
@@ -58,6 +58,9 @@ func (s *Store) askFallback(q *store.Query, spared func(i int) bool) error {
 		if check := &q.Checks[i]; check.Mode == store.Charge && spared(i) {
 			check.Mode = store.Peek
 			defer func() { check.Mode = store.Charge }()
+		} else if cost := check.Cost; check.Mode == store.Adjust && spared(i) {
+			check.Cost = 0
+			defer func() { check.Cost = cost }()
 		}
 	}
 	return s.fallback.Decide(context.Background(), q)
@@ -66,6 +69,9 @@ func (s *Store) askFallback(q *store.Query, spared func(i int) bool) error {
 // uphold merges the refusal that k holds into the fallback's answer.
 func (s *Store) uphold(check *store.Check, k *known, now int64) {
 	local, f := check.Result, k.judge(check, now+k.skew, check.Usage)
+	if local.Verdict == store.Admitted {
+		local.Wait = 0 // that was a delay
+	}
 	if local.Verdict > f.Verdict {
 		check.Result.Wait = max(local.Wait, f.Wait)
 		return
@@ -96,7 +102,7 @@ func (s *Store) noteOutageBan(until int64) {
 func (s *Store) bannedInOutage(q *store.Query) bool {
 	var bansOnly store.Query
 	for i := range q.Checks {
-		if check := &q.Checks[i]; len(check.Bans) > 0 && !check.Shadow && check.Mode != store.Record {
+		if check := &q.Checks[i]; len(check.Bans) > 0 && !check.Shadow && check.Mode != store.Adjust {
 			bansOnly.Checks = append(bansOnly.Checks, store.Check{Key: check.Key, Bans: check.Bans, Mode: store.Look, Cost: 1})
 		}
 	}

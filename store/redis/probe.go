@@ -18,7 +18,7 @@ func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
 	check := store.Check{Limits: []store.Limit{limit}, Cost: 1, Bans: []time.Duration{store.MinWindow}}
 	check.Key.Start("") // no rule has this name
 	b := newBatch()
-	b.draft.add(br.names, &store.Query{Checks: []store.Check{check}}, []*known{nil}, br.now)
+	b.draft.add(br, &store.Query{Checks: []store.Check{check}}, []*known{nil})
 	_, err := br.run(ctx, client, b)
 	return err
 }
@@ -26,7 +26,8 @@ func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
 // keyCommands is what the store sends outside its scripts, each without its key.
 var keyCommands = []string{
 	"XRANGE 0-0 +", "XREVRANGE + - COUNT 1", "ZCARD", "ZLEXCOUNT [a +", "ZRANGEBYLEX (a + LIMIT 0 1", "ZSCAN 0 COUNT 1", "ZREM a", "MGET",
-	"ZADD 0 a", "ZRANGEBYSCORE (0 1 WITHSCORES LIMIT 0 1", "ZREMRANGEBYSCORE -inf 0", "PEXPIRE 1000", "DEL",
+	"ZADD 0 a", "ZRANGEBYSCORE (0 1 WITHSCORES LIMIT 0 1", "ZREMRANGEBYSCORE -inf 0",
+	"ZRANGE 0 0 WITHSCORES", "ZREMRANGEBYRANK 1 -1", "PEXPIRE 1000", "DEL",
 }
 
 // rehearse runs every command that the store uses, in every form, on a key that

@@ -84,6 +84,8 @@ type Store struct {
 
 	id      string // tells this store's own changes from others'
 	replica replica
+	leases  leases
+	secret  fleetSecret
 	// boardTidied is when this store last dropped old posts.
 	boardTidied atomic.Int64
 
@@ -128,7 +130,9 @@ func New(opts Options) (*Store, error) {
 		s.stop()
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", target, target.scrub(err))
 	}
+	s.agreeOnSecret(life)
 	watching.Go(func() { s.watch(life) })
+	watching.Go(func() { s.keepUp(life) })
 	return s, nil
 }
 
@@ -176,7 +180,7 @@ func assemble(life context.Context, opts Options, target target) (*Store, error)
 		target: target, timeout: opts.Timeout, logger: opts.Logger, life: life, doubt: make(chan struct{}, 1),
 		credentials: opts.Credentials, renewInterval: cmp.Or(opts.renewInterval, renewInterval),
 	}
-	s.batcher = &batcher{link: s.link, names: &s.names, now: s.now, clock: s.clock}
+	s.batcher = &batcher{link: s.link, names: &s.names, now: s.now, redisNow: s.redisNow, holder: s.id, clock: s.clock}
 	s.link.probe, s.link.rehearse = s.batcher.probe, s.names.rehearse
 
 	var err error

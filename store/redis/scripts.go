@@ -12,6 +12,14 @@ var (
 	decideSource string
 	//go:embed lua/counters.lua
 	countersSource string
+	//go:embed lua/hits.lua
+	hitsSource string
+	//go:embed lua/bucket.lua
+	bucketSource string
+	//go:embed lua/bans.lua
+	bansSource string
+	//go:embed lua/leases.lua
+	leasesSource string
 	//go:embed lua/queries.lua
 	queriesSource string
 	//go:embed lua/change.lua
@@ -19,6 +27,8 @@ var (
 	//go:embed lua/rehearse.lua
 	rehearseSource string
 
-	decideScript = rueidis.NewLuaScript(strings.Replace(decideSource, "-- include counters.lua and queries.lua", countersSource+queriesSource, 1))
+	generalSource = countersSource + hitsSource + bucketSource + bansSource + leasesSource + queriesSource
+
+	decideScript = rueidis.NewLuaScript(strings.Replace(decideSource, "-- include the general code", generalSource, 1))
 	changeScript = rueidis.NewLuaScript(changeSource)
 )

@@ -60,9 +60,10 @@ func (n *names) parseMember(member string) (ban store.Ban, ok bool) {
 }
 
 const (
-	headSize = 26
-	hitSize  = 12
-	banID    = 0
+	headSize   = 26
+	hitSize    = 12
+	periodSize = 16
+	banID      = 0
 	// horizon bounds every expiry: the longest ban, then the longest memory of it.
 	horizon = 7400 * 24 * int64(time.Hour/time.Microsecond)
 )
@@ -128,13 +129,25 @@ func parseBan(forget, offence, shadow int64, tail []byte) banRecord {
 
 func parseCounter(id, expires, first, second int64, tail []byte, now int64) (algorithm.Counter, bool) {
 	c := algorithm.Counter{Expires: expires}
-	if store.Algorithm(id>>1&3) == store.Bucket {
+	switch store.Algorithm(id >> 1 & 3) {
+	case store.Bucket:
 		c.Slack, c.Rate = first, second
-		return c, c.Slack < c.Rate && float64(expires-now)*float64(c.Rate) <= float64(id>>3)*(1<<32)
+		return c, c.Slack < c.Rate && float64(expires-now-store.MaxDelay.Microseconds())*float64(c.Rate) <= float64(id>>3)*(1<<32)
+	case store.Calendar:
+		sound := len(tail)%periodSize == 0
+		add := func(ends, cost int64) {
+			sound = sound && 0 < cost && cost <= algorithm.MaxCalendarUsed && 0 < ends && ends <= expires
+			c.Hits, c.Used = append(c.Hits, algorithm.NewHit(ends, cost)), c.Used+cost
+		}
+		for ; len(tail) >= periodSize; tail = tail[periodSize:] {
+			add(number(tail), number(tail[numberSize:]))
+		}
+		add(expires, first|second<<32)
+		return c, sound
 	}
 	c.Hits = make([]algorithm.Hit, 0, len(tail)/hitSize+1)
 	for ; len(tail) >= hitSize; tail = tail[hitSize:] {
-		hit := algorithm.NewHit(min(number(tail), expires), int64(le.Uint32(tail[numberSize:])))
+		hit := algorithm.NewHit(max(0, min(number(tail), expires)), int64(le.Uint32(tail[numberSize:])))
 		c.Hits, c.Used = append(c.Hits, hit), c.Used+hit.Cost()
 	}
 	c.Hits, c.Used = append(c.Hits, algorithm.NewHit(expires, second)), c.Used+second
@@ -150,8 +163,8 @@ func (st *state) lastRefusal() int64 {
 	return last
 }
 
-// finding is what a state says of a check. Since only a lift makes a stored
-// state smaller, Redis would refuse whatever an older copy refuses.
+// finding is what a state says of a check. Unless a lift or a refund has made
+// the stored state smaller, Redis would refuse whatever an older copy refuses.
 type finding struct {
 	store.Result
 	// startsBan means that the verdict is Limited where a ban should begin.
@@ -164,28 +177,31 @@ func (f *finding) refuses() bool { return f.Verdict >= store.Limited }
 
 // judge decides a check as a Peek at now, and fills in usage unless that is nil.
 func (st *state) judge(check *store.Check, now int64, usage []store.Usage) (f finding) {
-	var wait int64
+	fit := algorithm.Fit{Cost: check.Cost, Reserved: check.Reserved, Delay: check.Delay.Microseconds()}
 	for i := range check.Limits {
-		given := &check.Limits[i]
-		limit := algorithm.Limit{Kind: algorithm.Kind(given.Algorithm), Count: given.Count, Burst: given.Burst, Window: given.Window.Microseconds()}
-		c := st.counter(counterID(given, check.Preflight))
+		limit, c := algorithmOf(&check.Limits[i]), st.counter(counterID(&check.Limits[i], check.Preflight))
 		f.raised = c.Advance(&limit, now) || f.raised
-		if remaining := c.Remaining(&limit, now); remaining < check.Cost {
-			wait = max(wait, c.Wait(&limit, now, check.Cost))
-		} else if remaining < check.Cost+check.Reserved {
-			f.Verdict = store.Crowded
-		}
+		fit.Consider(&c, &limit, now)
 		if usage != nil {
-			remaining, reset := c.Usage(&limit, now)
-			usage[i] = store.Usage{Remaining: remaining, Reset: micros(reset)}
+			remaining, debt, reset := c.Usage(&limit, now)
+			usage[i] = store.Usage{Remaining: remaining, Debt: debt, Reset: micros(reset)}
 		}
 	}
+	wait := fit.Refusal
 	if ban := st.banFor(check, now); now < ban.until {
 		f.Result = store.Result{Verdict: store.Banned, Offence: ban.offence, Wait: micros(max(wait, ban.until-now))}
 	} else if wait > 0 {
 		f.Result, f.startsBan = store.Result{Verdict: store.Limited, Wait: micros(wait)}, len(check.Bans) > 0 && check.Mode != store.Look
+	} else if fit.Crowded {
+		f.Verdict = store.Crowded
+	} else {
+		f.Wait = micros(fit.Wait)
 	}
 	return f
+}
+
+func algorithmOf(l *store.Limit) algorithm.Limit {
+	return algorithm.Limit{Kind: algorithm.Kind(l.Algorithm), Count: l.Count, Burst: l.Burst, Window: l.Window.Microseconds(), Zone: l.Zone}
 }
 
 func (st *state) counter(id int64) algorithm.Counter {

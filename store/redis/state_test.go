@@ -173,9 +173,9 @@ func TestDamagedValueHarmsNoOtherDecision(t *testing.T) {
 	clock.Advance(time.Second)
 	in, d := open(t, Options{URL: server.URL(), clock: clock.Now}), dice{rand.New(rand.NewPCG(1, 2))}
 	plain, bystander := rule("login", 9, time.Minute), rule("bystander", 1e6, time.Hour)
-	bystander.Mode = store.Record
 	whole := v1Bytes(t)
 	slidingAt := strings.Index(string(whole), string(appendNumber(nil, counterID(&plain.Limits[0], false))))
+	charges := int64(0)
 	for i := range int64(600) {
 		check, value := everyKind(), whole
 		if i%3 == 0 {
@@ -185,7 +185,10 @@ func TestDamagedValueHarmsNoOtherDecision(t *testing.T) {
 		server.Do("SET", v1Key, string(value))
 		in.known.drop(func(*known) bool { return true })
 		alone, both := in.decide(check), in.decide(check, bystander)
-		if alone.Degraded || both.Degraded || both.Checks[1].Usage[0].Remaining != 1e6-1-i {
+		if both.Checks[0].Result.Verdict == store.Admitted {
+			charges++
+		}
+		if alone.Degraded || both.Degraded || both.Checks[1].Usage[0].Remaining != 1e6-charges {
 			t.Fatalf("after the value %x: %+v, then %+v", value, alone, both)
 		}
 		if wait := alone.Checks[0].Result.Wait; wait < 0 || wait > micros(horizon) {

@@ -18,17 +18,19 @@ import (
 //	run     = first:u32 last:u32 answer:u32 id:f64 slides:u8 count:u32 cost:u32 window:f64 sharedWithin:f64
 //
 //	checks  = check...
-//	check   = mode:u8 shadow:u8 watched:u8 last:u8 cost:u32 reserved:f64 limits:u32 banSize:u32 limit... [ban]
-//	limit   = id:f64 algorithm:u8 count:u32 burst:u32 window:f64
+//	check   = size:u32 mode:u8 shadow:u8 watched:u8 last:u8 hasBan:u8 hasTerms:u8 cost:f64 reserved:f64 limits:u32 [terms] limit... [ban]
+//	terms   = delay:f64 at:f64 capped:u8 lease:u32 weight:f64 max:f64 life:f64 memberSize:u8 member
+//	limit   = id:f64 algorithm:u8 count:f64 burst:f64 window:f64 periods:u8 periodEnd:f64...
 //	ban     = forget:f64 networkSize:u8 network lengths:u32 length:f64...
 //
 //	reply   = now:f64 answer... detail...
-//	answer  = (remaining:f64 reset:f64)... detailAt:f64
+//	answer  = (room:f64 reset:f64)... detailAt:f64
 //	detail  = verdict:u8 newBan:u8 offence:u32 wait:f64 told:u8 stateSize:u16 state
 //
 // A run points out neighbouring checks that take the script's short path.
-// Positions count from 1, and detailAt is 0 for a bare admission. The state is
-// told for all keys of a refused query, and for any that is used up or watched.
+// Positions count from 1, lease and detailAt are 0 for none, and room is
+// Remaining less Debt. The state is told
+// for all keys of a refused query, and for any that is used up or watched.
 
 const (
 	numberSize = 8
@@ -55,22 +57,65 @@ func flag(set bool) byte {
 	return 0
 }
 
-func appendCheck(dst []byte, check *store.Check, watched, last bool) []byte {
-	dst = append(dst, byte(check.Mode), flag(check.Shadow), flag(watched), flag(last))
-	dst = appendNumber(le.AppendUint32(dst, uint32(check.Cost)), check.Reserved)
-	dst = le.AppendUint32(le.AppendUint32(dst, uint32(len(check.Limits))), 0)
-	banSizeAt := len(dst) - 4
+// setting is what the script is told about a check besides the check itself.
+type setting struct {
+	watched, last bool
+	lease         int    // which of the leases' keys is the check's
+	holder        string // names this instance in a lease
+	redisNow      func() int64
+}
+
+func appendCheck(dst []byte, check *store.Check, in setting) []byte {
+	start, hasTerms := len(dst), check.Delay > 0 || check.Mode == store.Adjust || check.Leases()
+	dst = append(dst, 0, 0, 0, 0, byte(check.Mode), flag(check.Shadow), flag(in.watched), flag(in.last), flag(len(check.Bans) > 0), flag(hasTerms))
+	dst = le.AppendUint32(appendNumber(appendNumber(dst, check.Cost), check.Reserved), uint32(len(check.Limits)))
+	if hasTerms {
+		dst = appendTerms(dst, check, in)
+	}
 	for i := range check.Limits {
 		limit := &check.Limits[i]
 		dst = append(appendNumber(dst, counterID(limit, check.Preflight)), byte(limit.Algorithm))
-		dst = le.AppendUint32(le.AppendUint32(dst, uint32(limit.Count)), uint32(limit.Burst))
-		dst = appendNumber(dst, limit.Window.Microseconds())
+		dst = append(appendNumber(appendNumber(appendNumber(dst, limit.Count), limit.Burst), limit.Window.Microseconds()), 0)
+		if limit.Algorithm == store.Calendar {
+			dst = appendPeriods(dst, check, limit, in.redisNow())
+		}
 	}
 	if len(check.Bans) > 0 {
-		banAt := len(dst)
 		dst = appendBan(dst, check)
-		le.PutUint32(dst[banSizeAt:], uint32(len(dst)-banAt))
 	}
+	le.PutUint32(dst[start:], uint32(len(dst)-start))
+	return dst
+}
+
+func appendTerms(dst []byte, check *store.Check, in setting) []byte {
+	dst = append(appendNumber(appendNumber(dst, check.Delay.Microseconds()), check.At), flag(check.Capped))
+	dst = appendNumber(appendNumber(le.AppendUint32(dst, uint32(in.lease)), check.Lease.Weight), check.Lease.Max)
+	dst = append(appendNumber(dst, store.LeaseTime.Microseconds()), 0)
+	memberAt := len(dst)
+	if check.Leases() {
+		dst = appendMember(dst, check.Lease, in.holder)
+	}
+	dst[memberAt-1] = byte(len(dst) - memberAt)
+	return dst
+}
+
+// appendPeriods appends the ends of the periods that a check may touch, after
+// their count. Lua knows no zones, but this way its clock still picks the period.
+func appendPeriods(dst []byte, check *store.Check, given *store.Limit, redisNow int64) []byte {
+	const doubt = int64(time.Hour / time.Microsecond) // about Redis's clock
+	limit, countAt := algorithmOf(given), len(dst)-1
+	from, to := redisNow-doubt, redisNow+check.Delay.Microseconds()+doubt
+	if check.Mode == store.Adjust && check.At > 0 {
+		to = max(to, min(check.At, redisNow+store.MaxDelay.Microseconds()+doubt))
+		if check.At < from {
+			dst = appendNumber(dst, limit.WindowEnd(check.At))
+		}
+	}
+	for from <= to {
+		from = limit.WindowEnd(from)
+		dst = appendNumber(dst, from)
+	}
+	dst[countAt] = byte((len(dst) - countAt) / numberSize)
 	return dst
 }
 
@@ -89,8 +134,8 @@ func appendBan(dst []byte, check *store.Check) []byte {
 // isPlain reports whether the script's short path can admit a check that is
 // alone in its query.
 func isPlain(check *store.Check) bool {
-	return len(check.Limits) == 1 && check.Limits[0].Algorithm != store.Bucket &&
-		check.Mode == store.Charge && check.Reserved == 0 && !check.Shadow
+	return len(check.Limits) == 1 && check.Limits[0].Algorithm <= store.Fixed &&
+		check.Mode == store.Charge && check.Reserved == 0 && !check.Shadow && !check.Leases()
 }
 
 type plainCharge struct {
@@ -132,7 +177,8 @@ type told struct {
 // readAnswer fills in a check from its answer and the reply's details.
 func readAnswer(check *store.Check, answer, details []byte) (told, error) {
 	for i := range check.Limits {
-		check.Usage[i] = store.Usage{Remaining: number(answer), Reset: micros(number(answer[numberSize:]))}
+		room := number(answer)
+		check.Usage[i] = store.Usage{Remaining: max(0, room), Debt: max(0, -room), Reset: micros(number(answer[numberSize:]))}
 		answer = answer[2*numberSize:]
 	}
 	check.Result = store.Result{}

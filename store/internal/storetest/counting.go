@@ -130,7 +130,7 @@ var counting = []scenario{
 			f.expect(ask("r", sliding(4, time.Minute)), admitted)
 			f.Advance(time.Second)
 		}
-		f.expect(ask("r", sliding(2, time.Minute)), limited(58*time.Second), left(0, 58*time.Second))
+		f.expect(ask("r", sliding(2, time.Minute)), limited(58*time.Second), owing(2, 58*time.Second))
 	}},
 	{"a bucket's raised rate drains at once and a lowered one locks nobody out", func(f *fixture) {
 		bucket := func(count, burst int64) store.Check {
@@ -190,26 +190,6 @@ var modes = []scenario{
 		f.expect(c, admitted)
 		f.expect(inMode(ask("r", store.Limit{Algorithm: store.Bucket, Count: 60, Burst: 1, Window: time.Hour}), store.Look), limited(time.Minute))
 		f.expect(c, limited(time.Hour))
-	}},
-	{"a record takes what remains of each limit", func(f *fixture) {
-		c := costing(inMode(ask("r", sliding(5, time.Minute), sliding(9, time.Hour)), store.Record), 4)
-		f.expect(c, admitted, left(1, time.Minute), left(5, time.Hour))
-		f.expect(c, admitted, left(0, time.Minute), left(1, time.Hour))
-		f.Advance(time.Second)
-		f.expect(c, admitted, left(0, 59*time.Second), left(0, time.Hour-time.Second))
-		f.Advance(59 * time.Second)
-		f.expect(c, admitted, left(1, time.Minute), left(0, 59*time.Minute))
-	}},
-	{"a record ignores bans and other checks", func(f *fixture) {
-		c := withBans(ask("r", sliding(1, time.Second)), time.Hour)
-		equal(f, "admitted", f.admits(c, 2), 1)
-		f.Advance(time.Second)
-		f.expect(inMode(c, store.Record), admitted, left(0, time.Second))
-		for remaining := int64(4); remaining > 1; remaining-- {
-			got := f.decide(inMode(ask("other", sliding(5, time.Minute)), store.Record), c)
-			f.answered(got[0], admitted, left(remaining, time.Minute))
-			f.answered(got[1], banned(1, time.Hour-time.Second))
-		}
 	}},
 	{"reservations crowd, without a ban or a charge", func(f *fixture) {
 		c, other := withBans(ask("r", sliding(3, time.Minute)), time.Hour), ask("other", sliding(3, time.Minute))

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"cmp"
 	"math/big"
 	"sort"
 	"time"
@@ -15,36 +16,98 @@ type model struct {
 	bans map[string]modelBan
 }
 
+// mostUsed bounds a counter with its debt, unless it is a calendar's.
+const mostUsed = 2 * store.MaxCount
+
 type counterName struct {
 	rule   string
 	window time.Duration
 }
 
-type hit struct{ at, cost int64 }
+// hit counts until it ends, unless it is a bucket's. A refund has a negative cost.
+type hit struct{ at, cost, ends int64 }
 
 type modelBan struct {
 	until, forget int64
 	offence       int32
 }
 
-// remaining returns what fits in limit at now, given all that it has admitted.
-func remaining(hits []hit, limit store.Limit, now int64) int64 {
-	window := limit.Window.Microseconds()
+// charged returns hits with one more.
+func charged(hits []hit, limit store.Limit, now, at, cost int64) []hit {
+	ends := windowEnd(limit, at)
+	for _, h := range hits {
+		if limit.Algorithm == store.Fixed && h.ends > max(now, at) && endingAt(hits, h.ends) > 0 {
+			ends = h.ends
+		}
+	}
+	return append(hits, hit{max(now, at), cost, ends})
+}
+
+// adjusted returns hits after an adjustment.
+func adjusted(hits []hit, limit store.Limit, now int64, check store.Check) []hit {
+	at, cost := cmp.Or(check.At, now), check.Cost
+	if windowEnd(limit, at) <= now {
+		if cost < 0 || check.Capped || limit.Algorithm == store.Calendar {
+			return hits
+		}
+		at = now
+	}
+	if check.Capped {
+		cost = min(cost, remaining(hits, limit, now))
+	}
+	if limit.Algorithm != store.Calendar {
+		cost = min(cost, mostUsed-(limit.Burst-room(hits, limit, now)))
+	}
+	hits = charged(hits, limit, now, at, cost)
+	if last := &hits[len(hits)-1]; cost < 0 && limit.Algorithm != store.Bucket {
+		last.cost -= min(0, endingAt(hits, last.ends))
+		if last.ends > windowEnd(limit, at) {
+			last.cost = 0
+		}
+	}
+	return hits
+}
+
+func endingAt(hits []hit, ends int64) (cost int64) {
+	for _, h := range hits {
+		if h.ends == ends {
+			cost += h.cost
+		}
+	}
+	return cost
+}
+
+// windowEnd returns the end of a window that opens at some time.
+func windowEnd(limit store.Limit, at int64) int64 {
+	switch limit.Algorithm {
+	case store.Bucket:
+		return at + untilFits([]hit{{at: at, cost: limit.Burst}}, limit, at, limit.Burst).Microseconds()
+	case store.Calendar:
+		period := func(t int64) string {
+			layout := map[time.Duration]string{store.Hour: "2006-01-02 15 -0700", store.Day: "2006-01-02"}[limit.Window]
+			return time.UnixMicro(t).In(limit.Zone).Format(layout)
+		}
+		const minute = int64(time.Minute / tick)
+		start, present := at-at%minute, period(at)
+		return start + minute*int64(sort.Search(26*60, func(i int) bool { return period(start+int64(i)*minute) != present }))
+	}
+	return at + limit.Window.Microseconds()
+}
+
+func remaining(hits []hit, limit store.Limit, now int64) int64 { return max(0, room(hits, limit, now)) }
+
+// room returns what fits in limit at now, given all that it has admitted.
+func room(hits []hit, limit store.Limit, now int64) int64 {
 	if limit.Algorithm == store.Bucket {
 		return tokens(hits, limit, now)
 	}
-	var used, closes int64
+	left := limit.Count
 	for _, h := range hits {
-		if limit.Algorithm == store.Sliding {
-			closes = h.at + window
-		} else if h.at >= closes {
-			closes = h.at + window
-		}
-		if now < closes {
-			used += h.cost
+		if now < h.ends {
+			left -= h.cost
 		}
 	}
-	return max(0, limit.Count-used)
+	return left
 }
 
 // tokens fills a bucket in parts, of which a token has one for each
@@ -80,21 +143,25 @@ func (m *model) decide(checks []store.Check, now int64) {
 	for _, check := range checks {
 		for i, limit := range check.Limits {
 			name := counterName{check.Key.Rule(), limit.Window}
-			if room := remaining(m.hits[name], limit, now); check.Mode == store.Record && room > 0 {
-				m.hits[name] = append(m.hits[name], hit{now, min(room, check.Cost)})
+			if check.Mode == store.Adjust && allAdmitted(checks) {
+				m.hits[name] = adjusted(m.hits[name], limit, now, check)
 			} else if check.Mode == store.Charge && check.Result == admitted && allAdmitted(checks) {
-				m.hits[name] = append(m.hits[name], hit{now, check.Cost})
+				m.hits[name] = charged(m.hits[name], limit, now, now, check.Cost)
 			}
-			check.Usage[i] = left(remaining(m.hits[name], limit, now), 0)
-			if room := check.Usage[i].Remaining; room < limit.Burst {
-				check.Usage[i].Reset = untilFits(m.hits[name], limit, now, room+1)
+			fits := room(m.hits[name], limit, now)
+			usage := store.Usage{Remaining: max(0, fits), Debt: max(0, -fits)}
+			if fits < limit.Burst {
+				usage.Reset = untilFits(m.hits[name], limit, now, usage.Remaining+1)
+			} else if limit.Algorithm == store.Calendar {
+				usage.Reset = time.Duration(windowEnd(limit, now)-now) * tick
 			}
+			check.Usage[i] = usage
 		}
 	}
 }
 
 func (m *model) judge(check store.Check, now int64) store.Result {
-	if check.Mode == store.Record {
+	if check.Mode == store.Adjust {
 		return admitted
 	}
 	rule, result := check.Key.Rule(), admitted

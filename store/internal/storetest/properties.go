@@ -23,6 +23,7 @@ var properties = []property{
 	{"answers equal the model's", matchesModel},
 	{"a sliding window is never too lax, and at most a 128th too strict", slidesWithinBounds},
 	{"the wait is true and a refusal costs nothing", waitsTruly},
+	{"a delay is the shortest that keeps the limits and the order", delaysLeast},
 }
 
 func (p property) check(t *testing.T, shared *fixture) {
@@ -40,15 +41,17 @@ func drawSpan(t *rapid.T, least, most time.Duration, label string) time.Duration
 // drawLimit returns a limit, with a count of at most maxSliding if it slides.
 // Windows stay within a day so that all runs together pass only years.
 func drawLimit(t *rapid.T, maxSliding int64) store.Limit {
-	algorithm, most := rapid.SampledFrom(algorithms).Draw(t, "algorithm"), int64(store.MaxCount)
-	if algorithm == store.Sliding {
-		most = maxSliding
-	}
+	algorithm := store.Algorithm(rapid.IntRange(0, int(store.Calendar)).Draw(t, "algorithm"))
+	most := []int64{maxSliding, store.MaxCount, store.MaxCount, store.MaxQuota}[algorithm]
 	counts := rapid.OneOf(rapid.Int64Range(1, 8), rapid.Int64Range(1, most), rapid.Int64Range(most/2, most))
 	window := rapid.SampledFrom([]time.Duration{store.MinWindow, time.Second, time.Minute, day}).Draw(t, "window")
 	limit := rate(algorithm, counts.Draw(t, "count"), window+drawSpan(t, 0, time.Millisecond, "odd"))
 	if algorithm == store.Bucket {
 		limit.Burst = rapid.Int64Range(1, min(most, 3*limit.Count)).Draw(t, "burst")
+	}
+	if algorithm == store.Calendar {
+		limit.Window = rapid.SampledFrom([]time.Duration{store.Hour, store.Day}).Draw(t, "period")
+		limit.Zone = zone(rapid.SampledFrom([]string{"UTC", "America/Havana", "Asia/Kathmandu"}).Draw(t, "zone"))
 	}
 	return limit
 }
@@ -65,7 +68,7 @@ func drawRule(t *rapid.T, rule string, maxSliding int64) store.Check {
 }
 
 func drawCost(t *rapid.T, c store.Check) int64 {
-	most := int64(store.MaxCount)
+	most := int64(store.MaxQuota)
 	for _, limit := range c.Limits {
 		most = min(most, limit.Burst)
 	}
@@ -85,12 +88,19 @@ func matchesModel(t *rapid.T, f *fixture, rule string) {
 		checks[i] = drawRule(t, fmt.Sprint(rule, "-", i), exactCount)
 		checks[i].Shadow = rapid.IntRange(0, 3).Draw(t, "shadow") == 3
 	}
+	receipts := []int64{0}
 	for range 25 {
+		receipts = append(receipts, f.Now().UnixMicro())
 		for i := range checks {
 			c := &checks[i]
 			c.Cost = drawCost(t, *c)
-			c.Mode = rapid.SampledFrom([]store.Mode{store.Charge, store.Charge, store.Charge, store.Peek, store.Look, store.Record}).Draw(t, "mode")
+			c.Mode = rapid.SampledFrom([]store.Mode{store.Charge, store.Charge, store.Charge, store.Peek, store.Look, store.Adjust, store.Adjust}).Draw(t, "mode")
 			c.Reserved = rapid.SampledFrom([]int64{0, 0, 0, 1, c.Cost}).Draw(t, "reserved")
+			if c.Mode == store.Adjust {
+				c.Cost *= rapid.Int64Range(-2, 2).Draw(t, "times")
+				c.Cost = max(-store.MaxQuota, min(c.Cost, store.MaxQuota/4))
+				c.At, c.Capped = receipts[len(receipts)-1-rapid.IntRange(0, len(receipts)-1).Draw(t, "receipt")], rapid.Bool().Draw(t, "capped")
+			}
 		}
 		want := newQuery(checks).Checks
 		m.decide(want, f.Now().UnixMicro())
@@ -105,14 +115,14 @@ func slidesWithinBounds(t *rapid.T, f *fixture, rule string) {
 	count := rapid.OneOf(rapid.Int64Range(exactCount-2, 400), rapid.Int64Range(1, store.MaxCount)).Draw(t, "count")
 	limit := sliding(count, drawSpan(t, store.MinWindow, time.Hour, "window"))
 	widened := sliding(count, limit.Window+limit.Window/exactCount)
-	var hits []hit
+	var hits, widenedHits []hit
 	for range 60 {
 		c, now := costing(ask(rule, limit), rapid.Int64Range(1, (count+3)/4).Draw(t, "cost")), f.Now().UnixMicro()
 		got := f.decide(c)[0]
 		if got.Result == admitted {
 			equal(f, "room for what was admitted", remaining(hits, limit, now) >= c.Cost, true)
-			hits = append(hits, hit{now, c.Cost})
-		} else if longest := untilFits(hits, widened, now, c.Cost); got.Result.Wait > longest {
+			hits, widenedHits = charged(hits, limit, now, now, c.Cost), charged(widenedHits, widened, now, now, c.Cost)
+		} else if longest := untilFits(widenedHits, widened, now, c.Cost); got.Result.Wait > longest {
 			t.Fatalf("told to wait %v, though %v is enough for a window a 128th longer", got.Result.Wait, longest)
 		}
 		if got.Result == admitted {
@@ -125,24 +135,59 @@ func slidesWithinBounds(t *rapid.T, f *fixture, rule string) {
 
 func waitsTruly(t *rapid.T, f *fixture, rule string) {
 	c, witness := drawRule(t, rule, store.MaxCount), ask(rule+"-witness", rate(store.Fixed, 1000, 365*day))
-	charged := int64(0)
+	c.Delay = rapid.SampledFrom([]time.Duration{0, min(c.Limits[0].Window, store.MaxDelay)}).Draw(t, "delay")
+	charges := int64(0)
 	send := func() store.Check {
 		got := f.decide(witness, c)
-		if got[1].Result == admitted {
-			charged++
+		if got[1].Result.Verdict == store.Admitted {
+			charges++
 		}
-		equal(f, "charges to the other rule", 1000-got[0].Usage[0].Remaining, charged)
+		equal(f, "charges to the other rule", 1000-got[0].Usage[0].Remaining, charges)
 		return got[1]
 	}
 	for range 15 {
-		c.Cost = drawCost(t, c)
+		if c.Cost = drawCost(t, c); rapid.IntRange(0, 4).Draw(t, "debt") == 4 {
+			f.decide(adjustment(c, f.Now(), c.Cost))
+		}
 		got := send()
-		if wait := got.Result.Wait; got.Result != admitted {
+		if wait := got.Result.Wait; got.Result.Verdict != store.Admitted {
 			f.Advance(wait - tick)
 			equal(f, "the wait a microsecond before its end", send().Result.Wait, tick)
 			f.Advance(tick)
-			equal(f, "the result after the wait", send().Result, admitted)
+			equal(f, "the verdict after the wait", send().Result.Verdict, store.Admitted)
 		}
 		f.Advance(drawSpan(t, 0, c.Limits[0].Window/8, "pause"))
+	}
+}
+
+// delaysLeast compares the moments at which requests go on with those of a
+// queue in front of the model.
+func delaysLeast(t *rapid.T, f *fixture, rule string) {
+	c := drawRule(t, rule, exactCount)
+	c.Bans, c.Delay = nil, drawSpan(t, tick, min(4*c.Limits[0].Window, store.MaxDelay), "delay")
+	for i := range c.Limits {
+		if limit := &c.Limits[i]; limit.Algorithm != store.Bucket { // so that the queue stays within what a counter holds
+			limit.Count = min(limit.Count, store.MaxCount/20)
+			limit.Burst = limit.Count
+		}
+	}
+	hits, last := make([][]hit, len(c.Limits)), int64(0)
+	for range 25 {
+		c.Cost = drawCost(t, c)
+		now := f.Now().UnixMicro()
+		turn := max(now, last)
+		moment := turn
+		for i, limit := range c.Limits {
+			moment = max(moment, turn+untilFits(hits[i], limit, turn, c.Cost).Microseconds())
+		}
+		if wait := time.Duration(moment-now) * tick; wait > c.Delay {
+			f.expect(c, limited(wait-c.Delay))
+		} else {
+			f.expect(c, held(wait))
+			for i, limit := range c.Limits {
+				hits[i], last = charged(hits[i], limit, moment, moment, c.Cost), moment
+			}
+		}
+		f.Advance(drawSpan(t, 0, c.Limits[0].Window/4, "pause"))
 	}
 }

@@ -17,7 +17,7 @@ type Open func(t *testing.T, clock func() time.Time) store.Store
 // Run tests the stores that open returns against the whole contract. Its
 // property tests print the -rapid.seed flag that repeats a failure.
 func Run(t *testing.T, open Open) {
-	for _, group := range [][]scenario{counting, modes, banning, managing, byHand, racing} {
+	for _, group := range [][]scenario{counting, modes, calendars, adjusting, delaying, banning, managing, byHand, racing} {
 		for _, s := range group {
 			t.Run(s.name, func(t *testing.T) { s.run(newFixture(t, open)) })
 		}
@@ -108,7 +108,7 @@ func newQuery(checks []store.Check) *store.Query {
 		check.Result = store.Result{Verdict: store.Banned, NewBan: true, Offence: -1, Wait: -1}
 		check.Usage = nil
 		for range check.Limits {
-			check.Usage = append(check.Usage, store.Usage{Remaining: -1, Reset: -1})
+			check.Usage = append(check.Usage, store.Usage{Remaining: -1, Debt: -1, Reset: -1})
 		}
 		q.Checks = append(q.Checks, check)
 	}
@@ -166,6 +166,22 @@ func costing(check store.Check, cost int64) store.Check {
 	return check
 }
 
+// adjustment returns the adjustment of a charge made at some time.
+func adjustment(check store.Check, at time.Time, change int64) store.Check {
+	check.Mode, check.At, check.Cost = store.Adjust, at.UnixMicro(), change
+	return check
+}
+
+func capped(check store.Check) store.Check {
+	check.Capped = true
+	return check
+}
+
+func patient(check store.Check, delay time.Duration) store.Check {
+	check.Delay = delay
+	return check
+}
+
 func inMode(check store.Check, mode store.Mode) store.Check {
 	check.Mode = mode
 	return check
@@ -201,3 +217,7 @@ func newBan(offence int32, wait time.Duration) store.Result {
 func left(remaining int64, reset time.Duration) store.Usage {
 	return store.Usage{Remaining: remaining, Reset: reset}
 }
+
+func owing(debt int64, reset time.Duration) store.Usage { return store.Usage{Debt: debt, Reset: reset} }
+
+func held(wait time.Duration) store.Result { return store.Result{Wait: wait} }

@@ -1,7 +1,7 @@
 -- Decides a batch of queries. wire.go describes the arguments and the reply,
 -- and state.go the stored values.
 --
--- KEYS: one for each check, then the two ban indexes if any check has bans.
+-- KEYS: one for each check, one for each lease, then the two ban indexes if any check has bans.
 -- ARGV: the plain checks; all checks; in tests, also the time.
 -- Times are microseconds, and all numbers stay below 2^53, where doubles are exact.
 
@@ -86,7 +86,7 @@ end
 
 -- Lua builds its functions anew in every call, so these wait until needed.
 if undecided > 0 then
-  -- include counters.lua and queries.lua
+  -- include the general code
 end
 
 for key, k in pairs(changedBy) do

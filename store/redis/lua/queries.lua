@@ -1,107 +1,106 @@
 -- Decides the queries that remain, by the same rules as store/memory.
 
-local CHARGE, RECORD, LOOK = 0, 2, 3
+local CHARGE, ADJUST, LOOK, RENEW = 0, 2, 3, 4
 local ADMITTED, CROWDED, LIMITED, BANNED = 0, 1, 2, 3
-local CHECK, LIMIT, LIMIT_SIZE = '<BBBBIdII', '<dBIId', 25
-local request, filled, detailsSize = ARGV[2], 1, 0
+local CHECK, TERMS, LIMIT = '<IBBBBBBddI', '<ddBIdddBc0', '<dBdddB'
+local filled, detailsSize = 1, 0
 
--- Looks for a ban, and starts one if told to. The packed lengths begin
--- at request[at]. Returns the value, its expiry, and for a banned key the wait,
--- the offence and whether the ban is new.
-local function judgeBan(key, value, at, shadow, wait, starting)
-  local others, last, forget, offence, wasShadow, from, to = take(value, 0)
-  local ends, oldNetwork
-  if forget and to - from >= 7 then
-    ends, oldNetwork = read('<d', value, from), sub(value, from + 8, to)
-  end
-  if not (ends and ends <= forget and offence < 2 ^ 31 - 1) or wasShadow > shadow then
-    offence = 0
-  elseif ends > now then
-    return value, math.max(last, forget), math.max(wait, ends - now), offence, 0
-  end
-  if not starting then return value end
-
-  -- An index is sorted by its members' text, so that a cursor is exact.
-  local function member(time, network) return string.format('%016.0f ', time) .. network .. ' ' .. key end
-  local function index(name, time, network)
-    local reply = redis.pcall('ZLEXCOUNT', name, '-', string.format('(%016.0f', now))
-    if type(reply) == 'table' and string.find(reply.err, 'WRONGTYPE') then
-      call('SET', name, '', 'PX', '1') -- unlike DEL, this fails if Redis is out of memory
-      call('DEL', name)
-      reply = 0
-    end
-    call('ZADD', name, '0', member(time, network))
-    if reply > 0 then call('ZREMRANGEBYRANK', name, '0', math.min(reply, 16) - 1) end
-    local millis = math.ceil((time - now) / 1000) + 1 + spareMillis
-    if call('PTTL', name) < millis then call('PEXPIRE', name, string.format('%.0f', millis)) end
-  end
-
-  local remembered, network, lengths, first = read('<dBc0I', request, at)
-  wait = math.max(wait, (read('<d', request, first + 8 * math.min(offence, lengths - 1))))
-  local newForget = now + wait + remembered
-  index(KEYS[#KEYS], newForget, network)
-  if oldNetwork and (forget ~= newForget or oldNetwork ~= network) then
-    call('ZREM', KEYS[#KEYS], member(forget, oldNetwork))
-  end
-  if shadow == 0 then index(KEYS[#KEYS - 1], now + wait, network) end
-  local ban = pack(HEAD, 0, newForget, offence + 1, shadow, 8 + #network) .. pack('<d', now + wait) .. network
-  return others .. ban, math.max(last, newForget), wait, offence + 1, 1
-end
-
--- Runs check k, whose bytes begin at request[at], and leaves the key's new
--- value in staged[k]. It charges on trust; if that trust was misplaced, it is
--- run again. Returns whether it refuses the query, whether it ends the query,
--- and where the next check begins.
-local staged = {}
-local function run(k, begin, trusting, refused)
-  local mode, shadow, watched, ends, cost, reserved, limits, banSize, at = read(CHECK, request, begin)
-  local key, record, mark = KEYS[k], mode == RECORD, filled
+-- Runs check k, whose bytes begin at request[begin], and leaves the key's new
+-- value in staged[k] and any lease to take in leases[k]. It charges on trust; if
+-- that trust was misplaced, it is run again, as it is with a wait to charge for.
+-- Returns whether it refuses the query, whether it ends the query, and where the
+-- next check begins.
+local staged, leases = {}, nil
+local function run(k, begin, trusting, refused, held)
+  local size, mode, shadow, watched, ends, bans, terms, cost, reserved, limits, at = read(CHECK, request, begin)
+  local key, mark = KEYS[k], filled
   local value, expiry = values[changedBy[key] or k] or '', now
-  local charging = record or trusting and mode == CHARGE
-  local verdict, wait, changed, exhausted, alone = ADMITTED, 0, charging, false, false
+  local verdict, wait, refusal, exhausted, alone = ADMITTED, 0, 0, false, false
+
+  local delay, lease = 0, nil
+  moment, capped = now, false
+  if terms == 1 then
+    local leaseKey, weight, most, life, member
+    delay, moment, capped, leaseKey, weight, most, life, member, at = read(TERMS, request, at)
+    moment, capped = moment > 0 and math.min(moment, now + DAY) or now, capped == 1
+    if leaseKey > 0 then
+      leaseKey = KEYS[checks + leaseKey]
+      local others = leased(leaseKey)
+      if mode == ADJUST then
+        if call('ZREM', leaseKey, member) == 1 then lighten(leaseKey, weight) end
+      elseif mode ~= RENEW then
+        if others > 0 and call('ZSCORE', leaseKey, member) then others = others - weight end
+        if most > 0 and others + weight > most then verdict = CROWDED end
+        if most == 0 and others > reserved then reserved = others end
+      end
+      lease = trusting and mode ~= ADJUST and mode ~= LOOK and {leaseKey, member, weight, life}
+    end
+  end
+
+  local change = trusting and mode == CHARGE or nil
+  if mode == ADJUST then
+    change, cost, reserved = trusting and cost or nil, 1, 0
+  elseif held then
+    change, moment, capped = cost, now + held, false
+  end
+  local changed = change
   for _ = 1, limits do
     local id, kind, count, burst, window
-    id, kind, count, burst, window, at = read(LIMIT, request, at)
+    id, kind, count, burst, window, periods, periodsAt = read(LIMIT, request, at)
+    at = periodsAt + 8 * periods
     local others, last, expires, first, second, from, to = take(value, id)
-    local counter, ends, room, itsWait, remaining, reset, raised = (kind == BUCKET and countBucket or countHits)(
-      value, id, kind, count, window, burst, cost, charging, record, expires, first, second, from, to)
+    local counter, ends, room, itsWait, full, after, reset, raised = (kind == BUCKET and countBucket or countHits)(
+      value, id, kind, count, window, burst, cost, change, expires, first, second, from, to)
     alone = others == ''
     value, expiry = alone and counter or counter .. others, ends > last and ends or last
     if raised then changed = true end
-    if remaining < cost then exhausted = true end
-    if room < cost + reserved and not record then
-      verdict = CROWDED
-      if itsWait > wait then wait = itsWait end
+    if after < cost then exhausted = true end
+    if room < cost + reserved and mode ~= ADJUST then
+      if reserved > 0 then verdict = CROWDED end
+      wait, refusal = math.max(wait, itsWait), math.max(refusal, itsWait - delay, full)
     end
-    numbers[filled + 1], numbers[filled + 2], filled = remaining, reset, filled + 2
+    numbers[filled + 1], numbers[filled + 2], filled = after, reset, filled + 2
   end
+  if refusal > 0 then verdict = LIMITED end
 
   local offence, new = 0, 0
-  if banSize > 0 and not record and (wait > 0 or not alone) then
+  if bans == 1 and mode ~= ADJUST and (refusal > 0 or not alone) then
     -- A ban starts only once nothing is charged.
-    local banValue, banExpiry, banWait, itsOffence, isNew = judgeBan(key, value, at, shadow, wait, wait > 0 and not charging and mode ~= LOOK)
-    if banWait then verdict, value, expiry, wait, offence, new = BANNED, banValue, banExpiry, banWait, itsOffence, isNew end
+    local banValue, banExpiry, banWait, itsOffence, isNew =
+      judgeBan(key, value, at, shadow, refusal, refusal > 0 and not change and mode ~= LOOK)
+    if banWait then verdict, value, expiry, refusal, offence, new = BANNED, banValue, banExpiry, banWait, itsOffence, isNew end
   end
-  if verdict ~= ADMITTED and charging then
+  if verdict ~= ADMITTED then
+    wait, lease = refusal, nil
+    if change then
+      filled = mark
+      if shadow == 1 then return run(k, begin, false, refused) end
+      return true
+    end
+  elseif wait > 0 and change == true then
     filled = mark
-    if shadow == 1 then return run(k, begin, false, refused) end
-    return true
+    return run(k, begin, true, false, wait)
   end
-  if verdict == CROWDED and wait > 0 then verdict = LIMITED end
 
   -- Storing a refused key again gives it back an expiry that it may have lost.
-  staged[k], expiries[k] = mode ~= LOOK and (changed or verdict >= LIMITED) and expiry > now and value, expiry
+  -- A refund can leave nothing, which is stored too.
+  staged[k] = mode ~= LOOK and (changed or verdict >= LIMITED) and (expiry > now or mode == ADJUST and limits > 0) and value
+  expiries[k] = expiry
+  if lease or leases then
+    leases = leases or {}
+    leases[k] = lease
+  end
   filled = filled + 1
   numbers[filled] = 0
   local telling = refused or watched == 1 or exhausted and shadow == 0
-  if telling or verdict ~= ADMITTED then
+  if telling or verdict ~= ADMITTED or wait > 0 then
     if mode == LOOK then value = values[changedBy[key] or k] or '' end
     local state = telling and #value <= 32768 and value or ''
     local detail = pack('<BBIdBH', verdict, new, offence, wait, telling and 1 or 0, #state) .. state
     details = details or {}
     details[#details + 1], numbers[filled], detailsSize = detail, detailsSize + 1, detailsSize + #detail
   end
-  return verdict ~= ADMITTED and shadow == 0, ends == 1, at + banSize
+  return verdict ~= ADMITTED and shadow == 0, ends == 1, begin + size
 end
 
 -- Settles the query that begins with check first, and returns its last check
@@ -121,6 +120,7 @@ local function settle(first, start)
   end
   for i = first, k do
     if staged[i] then values[i], changedBy[KEYS[i]] = staged[i], i end
+    if leases and leases[i] then holdLease(unpack(leases[i])) end
   end
   return k, at
 end
@@ -129,8 +129,7 @@ local k, at = 0, 1
 while k < checks do
   k = k + 1
   if numbers[filled + 1] then -- answered as a plain check
-    local _, _, _, _, _, _, _, banSize, limitAt = read(CHECK, request, at)
-    at, filled = limitAt + LIMIT_SIZE + banSize, filled + 3
+    at, filled = at + read('<I', request, at), filled + 3
   else
     k, at = settle(k, at)
   end

@@ -10,6 +10,8 @@ for _, command in ipairs({
   {'PEXPIRE', key, '1000'},
   {'DEL', key},
   {'ZADD', key, '0', 'a'},
+  {'ZINCRBY', key, '0', 'a'},
+  {'ZRANGEBYSCORE', key, '-inf', '0', 'WITHSCORES'},
   {'ZSCORE', key, 'a'},
   {'ZRANGE', key, '-1', '-1', 'WITHSCORES'},
   {'ZLEXCOUNT', key, '-', '(a'},

@@ -1,0 +1,205 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+const (
+	// renewAfter lets two renewals fail before a lease runs out.
+	renewAfter = int64(store.LeaseTime / 3 / time.Microsecond)
+	// renew is the script's mode for holding a lease whether or not it has room.
+	renew = store.Look + 1
+)
+
+// leasePool returns what follows a key's name in the name of its leases.
+func leasePool(check *store.Check) string {
+	switch {
+	case check.Lease.Max > 0:
+		return "#slots"
+	case check.Preflight:
+		return "#preflights"
+	}
+	return "#reserved"
+}
+
+func appendMember(dst []byte, lease store.Lease, holder string) []byte {
+	dst = append(append(append(strconv.AppendInt(dst, lease.Weight, 10), ' '), holder...), ' ')
+	return strconv.AppendUint(dst, lease.Name, 10)
+}
+
+// leases is the leases that this instance holds, or has yet to clear from Redis.
+type leases struct {
+	mu   sync.Mutex
+	byID map[leaseID]*lease
+
+	tending sync.Mutex // held while they are renewed
+}
+
+type leaseID struct {
+	key    store.Fingerprint
+	pool   string
+	name   uint64
+	weight int64
+}
+
+func leaseIDOf(check *store.Check) leaseID {
+	return leaseID{check.Key.Fingerprint(), leasePool(check), check.Lease.Name, check.Lease.Weight}
+}
+
+// lease has times on this process's clock.
+type lease struct {
+	bare    store.Check // the key and the lease
+	holders int         // those who are still asking included
+	due     int64       // when to renew it
+	// Redis may have it until lapses.
+	lapses int64
+	// renewing means that a renewal is under way, which may overtake a release.
+	renewing bool
+}
+
+// decideWithLeases keeps count of q's leases around the decision. It goes on if
+// its caller hangs up, since Redis would hold a lease that nobody knew of.
+func (s *Store) decideWithLeases(ctx context.Context, q *store.Query) error {
+	sent, reachable := s.now(), !s.link.down.Load()
+	var room [4]*lease
+	held := room[:0]
+	for i := range q.Checks {
+		check := &q.Checks[i]
+		l, shared := s.leases.before(check, sent)
+		if held = append(held, l); shared {
+			kept := check.Lease
+			check.Lease = store.Lease{}
+			defer func() { check.Lease = kept }()
+		}
+	}
+	err := s.decide(context.WithoutCancel(ctx), q)
+
+	answered, admitted := err == nil && !q.Degraded, err == nil
+	for i := range q.Checks {
+		admitted = admitted && (q.Checks[i].Shadow || q.Checks[i].Result.Verdict == store.Admitted)
+	}
+	now := s.now()
+	s.leases.mu.Lock()
+	defer s.leases.mu.Unlock()
+	for i, l := range held {
+		if l == nil {
+			continue
+		}
+		check := &q.Checks[i]
+		granted := admitted && check.Result.Verdict == store.Admitted
+		if check.Mode == store.Adjust {
+			if answered && l.holders == 0 && !l.renewing {
+				l.lapses = 0
+			}
+		} else if granted && answered || reachable && !answered {
+			l.lapses = now + store.LeaseTime.Microseconds()
+		}
+		if check.Mode != store.Adjust && !granted {
+			l.holders--
+		} else if !answered || check.Mode == store.Adjust {
+			l.due = now // Redis may lack a lease that still has holders
+		}
+		s.leases.dropIfGone(l, now)
+	}
+	return err
+}
+
+// before counts a check as a holder, or no longer as one. It returns the lease
+// that the check is about, or else whether it must stay for other holders.
+func (ls *leases) before(check *store.Check, now int64) (l *lease, shared bool) {
+	if !check.Leases() || check.Mode == store.Look {
+		return nil, false
+	}
+	id := leaseIDOf(check)
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l = ls.byID[id]
+	if check.Mode == store.Adjust {
+		if l == nil || l.holders == 0 {
+			return nil, false
+		}
+		if l.holders--; l.holders > 0 {
+			return nil, true
+		}
+		return l, false
+	}
+	if l == nil {
+		l = &lease{bare: store.Check{Key: check.Key.Clone(), Preflight: check.Preflight, Lease: check.Lease}, due: now + renewAfter}
+		if ls.byID == nil {
+			ls.byID = map[leaseID]*lease{}
+		}
+		ls.byID[id] = l
+	}
+	l.holders++
+	return l, false
+}
+
+func (ls *leases) dropIfGone(l *lease, now int64) {
+	if id := leaseIDOf(&l.bare); l.holders == 0 && !l.renewing && l.lapses <= now && ls.byID[id] == l {
+		delete(ls.byID, id)
+	}
+}
+
+// tendLeases renews the leases that are due, and releases those that Redis may
+// still have although nobody holds them.
+func (s *Store) tendLeases(ctx context.Context) {
+	s.leases.tending.Lock()
+	defer s.leases.tending.Unlock()
+	// The second round releases what ended while the first was renewing it.
+	for range 2 {
+		for some := range slices.Chunk(s.leases.needingCare(s.now()), batchChecks) {
+			if s.link.down.Load() || s.tend(ctx, some) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (ls *leases) needingCare(now int64) (list []*lease) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, l := range ls.byID {
+		if ls.dropIfGone(l, now); l.holders > 0 && l.due <= now || l.holders == 0 && now < l.lapses {
+			list = append(list, l)
+		}
+	}
+	return list
+}
+
+func (s *Store) tend(ctx context.Context, some []*lease) error {
+	q, sent := store.Query{Checks: make([]store.Check, len(some))}, s.now()
+	s.leases.mu.Lock()
+	for i, l := range some {
+		q.Checks[i], l.renewing = l.bare, l.holders > 0
+		if q.Checks[i].Mode = store.Adjust; l.renewing {
+			q.Checks[i].Mode = renew
+		}
+	}
+	s.leases.mu.Unlock()
+
+	_, _, err := s.batcher.submit(ctx, &q, make([]*known, len(some)))
+
+	now := s.now()
+	s.leases.mu.Lock()
+	defer s.leases.mu.Unlock()
+	for _, l := range some {
+		switch {
+		case l.renewing:
+			if l.renewing, l.lapses = false, now+store.LeaseTime.Microseconds(); err == nil {
+				l.due = sent + renewAfter
+			}
+		case l.holders > 0: // it was taken again, perhaps ahead of the release
+			l.due = now
+		case err == nil:
+			l.lapses = 0
+		}
+		s.leases.dropIfGone(l, now)
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package redis
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+const (
+	// secretLife is how long Redis keeps the secret of a fleet that is not running.
+	secretLife = 90 * 24 * time.Hour
+	// upkeepInterval is how often the leases are tended.
+	upkeepInterval = time.Second
+	// secretInterval is how often the secret is compared, besides after an outage.
+	secretInterval = 10 * time.Second
+)
+
+// fleetSecret is this instance's copy of the fleet's secret. Each instance offers its
+// copy to a sorted set, scored by when it was first offered, and takes the
+// oldest. So those that outlive Redis's data prevail over any newcomer.
+type fleetSecret struct {
+	agreed atomic.Pointer[[32]byte]
+	made   sync.Once
+
+	mu       sync.Mutex // held while it is compared
+	born     int64      // on Redis's clock; zero until Redis has been reached
+	extended int64      // when the key's life was last extended
+}
+
+// Secret implements [store.Store].
+func (s *Store) Secret() [32]byte {
+	s.secret.made.Do(func() {
+		var own [32]byte
+		_, _ = rand.Read(own[:]) // it never fails
+		s.secret.agreed.Store(&own)
+	})
+	return *s.secret.agreed.Load()
+}
+
+// keepUp renews what this instance keeps in Redis until life ends.
+func (s *Store) keepUp(life context.Context) {
+	ticker := time.NewTicker(upkeepInterval)
+	defer ticker.Stop()
+	for due := time.Now().Add(secretInterval); ; {
+		if s.link.failing() {
+			due = time.Now()
+		}
+		select {
+		case <-life.Done():
+			return
+		case <-ticker.C:
+			s.tendLeases(life)
+			if time.Now().After(due) {
+				s.agreeOnSecret(life)
+				due = time.Now().Add(secretInterval)
+			}
+		}
+	}
+}
+
+// agreeOnSecret is one read while the fleet agrees.
+func (s *Store) agreeOnSecret(ctx context.Context) {
+	if s.link.down.Load() {
+		return
+	}
+	s.secret.mu.Lock()
+	defer s.secret.mu.Unlock()
+	key, mine := s.names.base+"secret", s.Secret()
+	_ = s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error { // a failure raises a doubt
+		b := client.B()
+		readOldest := func() rueidis.Completed { return b.Zrange().Key(key).Min("0").Max("0").Withscores().Build() }
+		reply := client.Do(ctx, readOldest())
+		if err := absentIfForeign(reply.Error()); err != nil {
+			return err
+		}
+		sound, taken := s.secret.takeIfOlder(reply)
+		if taken && s.now() < s.secret.extended+time.Hour.Microseconds() {
+			return nil
+		}
+		var commands rueidis.Commands
+		if !sound {
+			commands = append(commands, b.Del().Key(key).Build())
+		}
+		if !taken {
+			if s.secret.born == 0 {
+				s.secret.born = s.redisNow()
+			}
+			commands = append(commands, b.Zadd().Key(key).ScoreMember().ScoreMember(float64(s.secret.born), hex.EncodeToString(mine[:])).Build())
+		}
+		commands = append(commands, b.Pexpire().Key(key).Milliseconds(secretLife.Milliseconds()).Build(),
+			b.Zremrangebyrank().Key(key).Start(1).Stop(-1).Build(), readOldest())
+		for _, reply = range client.DoMulti(ctx, commands...) {
+			if err := reply.Error(); err != nil {
+				return err
+			}
+		}
+		s.secret.takeIfOlder(reply)
+		s.secret.extended = s.now()
+		return nil
+	})
+}
+
+// takeIfOlder adopts the secret in a reply unless this instance's is older. It
+// also reports whether the key was absent or held what it should.
+func (sc *fleetSecret) takeIfOlder(reply rueidis.RedisResult) (sound, taken bool) {
+	oldest, err := reply.AsZScores()
+	if err != nil || len(oldest) == 0 {
+		return err == nil, false
+	}
+	theirs, err := hex.DecodeString(oldest[0].Member)
+	born := int64(oldest[0].Score)
+	if err != nil || len(theirs) != len(sc.agreed.Load()) || born <= 0 {
+		return false, false
+	}
+	if sc.born != 0 && sc.born < born {
+		return true, false
+	}
+	sc.born = born
+	sc.agreed.Store((*[32]byte)(theirs))
+	return true, true
+}
