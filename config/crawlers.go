@@ -3,12 +3,16 @@ package config
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/lists"
+	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/page"
 )
 
@@ -28,6 +32,28 @@ func (f *File) readLists(v value) error {
 			return err
 		}
 		f.Limiter.Lists[named.name] = list
+	}
+	return nil
+}
+
+func (f *File) listNames() netset.Lists {
+	names := netset.Lists{}
+	for name := range f.Limiter.Lists {
+		names[name] = new(netset.List)
+	}
+	return names
+}
+
+// ValidateLists reads the lists that are files, and returns the first fault in one
+// as an [*Error]. Load leaves that out, so that a limiter can start from a list's
+// last good copy.
+func (f *File) ValidateLists() error {
+	for _, name := range slices.Sorted(maps.Keys(f.Limiter.Lists)) {
+		if path := f.Limiter.Lists[name].File; path != "" {
+			if err := lists.CheckFile(path); err != nil {
+				return f.Errorf("lists."+name+".file", "%v", err)
+			}
+		}
 	}
 	return nil
 }

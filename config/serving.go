@@ -2,9 +2,7 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/weirlimit/weir"
@@ -45,7 +43,7 @@ func (f *File) unsuppliedValues() (faults []*Error) {
 		}
 		for k, conditions := range [][]weir.Condition{rule.When, rule.Unless} {
 			for j, condition := range conditions {
-				for _, name := range slices.Concat(slices.Sorted(maps.Keys(condition.Value)), slices.Sorted(maps.Keys(condition.ValueIn))) {
+				for _, name := range namesIn(condition.Value, condition.ValueIn) {
 					faults = append(faults, f.Errorf(fmt.Sprintf("rules[%d].%s[%d].value", i, [...]string{"when", "unless"}[k], j),
 						"nothing gives the gateway the value %.60q, so this would never hold; test a header, cookie or query instead", name))
 				}

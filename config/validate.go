@@ -110,7 +110,7 @@ func (f *File) checkCheck() *Error {
 		return nil
 	}
 	for i, caller := range f.Check.Callers {
-		if _, err := netset.ParseList(caller); err != nil {
+		if err := new(netset.Set).AddFrom(f.listNames(), caller); err != nil {
 			return f.Errorf(fmt.Sprintf("check.callers[%d]", i), "%v", err)
 		}
 	}

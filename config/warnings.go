@@ -15,7 +15,7 @@ func (f *File) Warnings() []*Error {
 	if f.Store.Redis != "" && f.Store.StateFile != "" {
 		warnings = append(warnings, f.Errorf("store.state_file", "Redis keeps the bans, so this file is not used; remove the field"))
 	}
-	byIP := findCompanions(f.Limiter.Rules)
+	byIP, settled := findCompanions(f.Limiter.Rules), f.settledAddresses()
 	for i, rule := range f.Limiter.Rules {
 		if part := slices.IndexFunc(rule.Key, isInventable); part >= 0 && !byIP.cover(rule) {
 			warnings = append(warnings, f.Errorf(fmt.Sprintf("rules[%d].key", i),
@@ -23,6 +23,7 @@ func (f *File) Warnings() []*Error {
 				rule.Key[part], rule.Name))
 		}
 		path := fmt.Sprintf("rules[%d].", i)
+		warnings = append(warnings, f.idleConditions(path, rule, settled)...)
 		warnings = append(warnings, f.missingSlashes(path+"match", rule.Match)...)
 		warnings = append(warnings, f.missingSlashes(path+"except", rule.Except)...)
 		warnings = append(warnings, f.missingSlashes(path+"count.match", rule.Count.Match)...)
@@ -65,10 +66,10 @@ type scope struct{ match, except []*route.Pattern }
 func findCompanions(rules []weir.Rule) *companions {
 	c := new(companions)
 	for _, rule := range rules {
-		byIP := len(rule.Key) == 0 || slices.ContainsFunc(rule.Key, func(part string) bool { return kindOf(part) == "ip" })
+		byIP := len(rule.Key) == 0 || slices.ContainsFunc(rule.Key, func(part string) bool { return kindOf(part) == "ip" || kindOf(part) == "network" })
 		hasRate := len(rule.Limit) > 0 || rule.Concurrency.Max == 0
 		switch {
-		case !byIP || !hasRate || rule.Shadow || slices.ContainsFunc(rule.Key, isInventable):
+		case !byIP || !hasRate || rule.Shadow || rule.Deny || slices.ContainsFunc(rule.Key, isInventable):
 		case rule.Direct:
 			c.anyDirect = true
 		default:
@@ -98,7 +99,9 @@ func (c *companions) cover(rule weir.Rule) bool {
 	case len(rule.Match) == 0:
 		return c.coverPattern("/**")
 	}
-	return !slices.ContainsFunc(rule.Match, func(pattern string) bool { return !c.coverPattern(pattern) })
+	return !slices.ContainsFunc(rule.Match, func(pattern string) bool {
+		return slices.ContainsFunc(route.Expand(pattern), func(form string) bool { return !c.coverPattern(form) })
+	})
 }
 
 // coverPattern tries the pattern's own text as a request: its wildcards are
@@ -110,7 +113,7 @@ func (c *companions) coverPattern(pattern string) bool {
 		method, host = strings.ToUpper(strings.TrimSpace(front[:space])), front[space+1:]
 	}
 	var target route.Target
-	target.Reset(method, "", host, "/"+strings.Replace(path, "**", "*/*/*/*", 1))
+	target.Reset(method, "", host, "/"+strings.ReplaceAll(path, "**", "*/*/*/*"))
 	return slices.ContainsFunc(c.index.Candidates(nil, &target), func(id int) bool {
 		s := c.scopes[id]
 		_, matches := target.Match(s.match)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -105,6 +106,8 @@ func checkOneDocument(tokens token.Tokens) error {
 	return nil
 }
 
+var unquotedList = regexp.MustCompile(`[\s\[,]@`)
+
 // syntaxFault words the parser's error without quoting the line, which may
 // hold a password.
 func syntaxFault(err error, text string) *Error {
@@ -122,7 +125,9 @@ func syntaxFault(err error, text string) *Error {
 			mend = "this line or the one above has a no-break or full-width space or colon; type a plain one"
 		case strings.Contains(indent, "\t"):
 			mend = "indent with spaces, not tabs"
-		case strings.Contains(line, "/{") || strings.Contains(line, "${"):
+		case unquotedList.MatchString(line):
+			mend = `put quotes around a list's name, like "@google"`
+		case strings.Contains(line, "/{") || strings.Contains(line, ".{") || strings.Contains(line, "${"):
 			mend = "inside [ ] or { }, put quotes around a value that has braces"
 		case strings.Contains(line, "*"):
 			mend = "put quotes around a value that starts with *"

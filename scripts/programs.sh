@@ -16,6 +16,8 @@ php-fpm       test       php-fpm               php-fpm                   php    
 javac         test       default-jdk-headless  java-latest-openjdk-devel openjdk  openjdk
 caddy         test       caddy                 caddy                     caddy    caddy
 chromium      test       chromium              chromium                  -        -
+git           test       git                   git                       git      git
+/usr/lib/cgit/cgit.cgi test cgit - - -
 traefik       test       -                     -                         traefik  traefik
 goaccess      bench      goaccess              goaccess                  goaccess -
 wrk           bench      wrk                   -                         wrk      -

@@ -44,6 +44,7 @@ const demoGuide = `weir is guarding a sample API at %[1]s. In another terminal, 
   %[2]s bans --admin %[3]s
 
 Watch it all on the dashboard, which can also play sample traffic: %[3]s
+In that traffic a botnet floods %[1]s/wiki/weir, and your browser can earn a pass.
 
 `
 
@@ -124,7 +125,7 @@ func demoAPI() http.Handler {
 	}
 	mux := http.NewServeMux()
 	for pattern, body := range map[string]string{
-		"GET /{$}":        `{"routes":["GET /hello","GET /search","GET /items/{id}","POST /orders","POST /login","GET /report"]}`,
+		"GET /{$}":        `{"routes":["GET /hello","GET /search","GET /items/{id}","POST /orders","POST /login","GET /report","GET /wiki/{page}"]}`,
 		"GET /hello":      `{"message":"hello"}`,
 		"GET /search":     `{"results":["sluice","spillway","weir"]}`,
 		"GET /items/{id}": `{"item":"sluice gate"}`,
@@ -132,6 +133,9 @@ func demoAPI() http.Handler {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, body) })
 	}
+	mux.HandleFunc("GET /wiki/{page}", func(w http.ResponseWriter, _ *http.Request) {
+		io.WriteString(w, "<!doctype html><title>Weir</title><h1>Weir</h1><p>A low dam that evens out the flow of a river.\n")
+	})
 	mux.HandleFunc("POST /login", func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("password") == "secret" {
 			answer(w, http.StatusOK, `{"message":"welcome"}`)

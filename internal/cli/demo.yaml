@@ -23,6 +23,12 @@ rules:
     key: global
     concurrency: {max: 2, queue: 2, wait: 5s}
 
+  - name: wiki
+    match: GET /wiki/**
+    key: global
+    limit: 5/s
+    challenge: {limit: 30/m}
+
   - name: items
     match: GET /items/{id}
     limit: 10/s

@@ -40,6 +40,11 @@ var sampleClients = []sampleClient{
 		always("203.0.113.7"), get("/search?q=weir"),
 		func(elapsed float64) float64 { return min(elapsed/2, 14) },
 	},
+	{ // a botnet that passes for browsers, with a new network for every request
+		func() string { return fmt.Sprintf("2001:db8:%x::1", 0x100+rand.IntN(0xff00)) },
+		func() (string, string, string) { return http.MethodGet, fmt.Sprint("/wiki/", rand.IntN(1000)), "" },
+		func(elapsed float64) float64 { return min(20+4*elapsed, 60) },
+	},
 	{ // someone who guesses passwords
 		always("192.0.2.66"),
 		func() (string, string, string) { return http.MethodPost, "/login", "password=guess" },
@@ -98,6 +103,7 @@ func playSampleTraffic(ctx context.Context, handler http.Handler, playing *atomi
 				method, target, form := client.request()
 				request := httptest.NewRequestWithContext(ctx, method, target, strings.NewReader(form))
 				request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+				request.Header.Set("Accept", "text/html")
 				request.RemoteAddr = net.JoinHostPort(client.address(), "1024")
 				handler.ServeHTTP(httptest.NewRecorder(), request)
 			}

@@ -21,6 +21,9 @@ func (c *validateCmd) Run(con *console) error {
 	if err := file.ValidateServing(); err != nil {
 		return err
 	}
+	if err := file.ValidateLists(); err != nil {
+		return err
+	}
 	if _, err := gatewayTLS(file, con.logger); err != nil {
 		return err
 	}

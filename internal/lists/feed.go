@@ -14,16 +14,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirlimit/weir/internal/filewatch"
 	"github.com/weirlimit/weir/internal/netset"
 )
 
-const (
-	// A file is read once it has stood unchanged from one poll to the next, so
-	// that one which is being written is not taken in part.
-	pollInterval = time.Second
-	// A failed fetch is tried again after a pause that doubles between these.
-	firstRetry, lastRetry = 2 * time.Second, 30 * time.Minute
-)
+// A failed fetch is tried again after a pause that doubles between these.
+const firstRetry, lastRetry = 2 * time.Second, 30 * time.Minute
 
 // feed follows one source.
 type feed struct {
@@ -84,20 +80,13 @@ func (f *feed) publishTo(list *netset.List) {
 }
 
 func (f *feed) followFile(ctx context.Context, ready func()) {
-	read := stampOf(f.source.File)
+	read := filewatch.StampOf(f.source.File)
 	if err := f.update(ctx); err != nil {
 		f.restore()
 		f.failed(err)
 	}
 	ready()
-	for previous := read; sleep(ctx, pollInterval); {
-		now := stampOf(f.source.File)
-		if now.same(previous) && !now.same(read) {
-			read = now
-			f.failed(f.update(ctx))
-		}
-		previous = now
-	}
+	read.Follow(ctx, func() { f.failed(f.update(ctx)) })
 }
 
 func (f *feed) followURL(ctx context.Context, ready func()) {
@@ -174,22 +163,6 @@ func (f *feed) failed(err error) {
 	} else if f.source.URL != "" {
 		f.logger.Error("cannot fetch the list; it is empty until a retry succeeds", "error", err)
 	}
-}
-
-// stamp tells cheaply that a file has changed, been replaced or gone.
-type stamp struct{ info os.FileInfo }
-
-func stampOf(path string) stamp {
-	info, _ := os.Stat(path)
-	return stamp{info}
-}
-
-func (s stamp) same(other stamp) bool {
-	a, b := s.info, other.info
-	if a == nil || b == nil {
-		return a == b
-	}
-	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 }
 
 // sleep reports whether ctx lasted for d.

@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weirlimit/weir/internal/filewatch"
 	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/testenv"
 )
@@ -106,14 +107,14 @@ func TestFileIsFollowedAndOutlivesDamage(t *testing.T) {
 		}
 		save("192.0.2.1\n", 0)
 		f, err := start(t, source, folder, true)
-		if save("198.51.100.1\n", pollInterval); err != nil || !holds(f, "192.0.2.1") {
+		if save("198.51.100.1\n", filewatch.Interval); err != nil || !holds(f, "192.0.2.1") {
 			t.Fatalf("took a file that had not settled, or failed: %v", err)
 		}
-		if save("198.51.100.1\n198.51.100.2\n", 2*pollInterval); holds(f, "192.0.2.1") || !holds(f, "198.51.100.2") {
+		if save("198.51.100.1\n198.51.100.2\n", 2*filewatch.Interval); holds(f, "192.0.2.1") || !holds(f, "198.51.100.2") {
 			t.Fatal("missed a change")
 		}
 		for _, damaged := range []string{"", "203.0.113.1\n203.0."} {
-			save(damaged, 2*pollInterval)
+			save(damaged, 2*filewatch.Interval)
 			restarted, err := start(t, source, folder, true)
 			for _, f := range []*kept{f, restarted} {
 				if err != nil || f.warnings() == 0 || holds(f, "203.0.113.1") || !holds(f, "198.51.100.2") {

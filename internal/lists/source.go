@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/weirlimit/weir/internal/filewatch"
 )
 
 // Source is where a list comes from: a File, or a URL that is fetched every Refresh.
@@ -35,11 +37,7 @@ var client = &http.Client{
 // open leaves the URL out of its errors, in case it holds a secret.
 func (s Source) open(ctx context.Context) (io.ReadCloser, error) {
 	if s.File != "" {
-		// Opening a pipe would block.
-		if info, err := os.Stat(s.File); err == nil && !info.Mode().IsRegular() {
-			return nil, fmt.Errorf("%s is not a regular file", s.File)
-		}
-		return os.Open(s.File)
+		return filewatch.Open(s.File)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL, nil)
 	if err != nil {
@@ -56,6 +54,19 @@ func (s Source) open(ctx context.Context) (io.ReadCloser, error) {
 		return nil, fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	return response.Body, nil
+}
+
+// CheckFile says what is wrong with the list in a file, if anything.
+func CheckFile(path string) error {
+	file, err := filewatch.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := Read(file); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }
 
 // copyName goes by the source alone, so that a list never starts from another's copy.

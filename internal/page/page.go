@@ -4,6 +4,7 @@ package page
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weirlimit/weir/internal/duration"
@@ -39,6 +40,24 @@ type Page struct {
 	Link       string // where a challenge leads
 	Pass       string // what a page of Work solves,
 	Attributes string // and those of the cookie that it then sets
+}
+
+// Encode writes p in a few bytes, for a proxy that can carry those but not the page.
+func (p *Page) Encode() string {
+	return strings.Join([]string{strconv.Itoa(int(p.Kind)), strconv.Itoa(p.Status), strconv.FormatInt(int64(p.Wait), 10), p.Pass, p.Attributes, p.Link, p.Rule}, "\n")
+}
+
+// Decode reads what Encode wrote.
+func Decode(text string) (p Page, ok bool) {
+	parts := strings.Split(text, "\n")
+	if len(parts) != 7 {
+		return p, false
+	}
+	kind, _ := strconv.ParseUint(parts[0], 10, 8)
+	status, _ := strconv.Atoi(parts[1])
+	wait, _ := strconv.ParseInt(parts[2], 10, 64)
+	p = Page{Kind: Kind(kind), Status: status, Wait: time.Duration(wait), Pass: parts[3], Attributes: parts[4], Link: parts[5], Rule: parts[6]}
+	return p, Limited <= p.Kind && p.Kind < kindCount
 }
 
 // Append appends p as HTML, in the user's template if there is one.

@@ -43,6 +43,7 @@ func (r *Response) BuildFailure(v *engine.Verdict, status int, detail string) {
 }
 
 func (r *Response) setPage(p *page.Page, custom *page.Template) {
+	r.Page = *p
 	r.add("Content-Type", page.ContentType)
 	start := len(r.text)
 	r.text = p.Append(r.text, custom)

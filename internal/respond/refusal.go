@@ -24,7 +24,7 @@ var refusalKinds = [engine.Outcomes]struct {
 	engine.Busy:        {http.StatusServiceUnavailable, "Too many requests are in progress. Try again shortly.", page.Busy, false},
 	engine.Unavailable: {http.StatusServiceUnavailable, "The limit cannot be checked right now. Try again shortly.", page.Unavailable, true},
 	engine.Invalid:     {http.StatusBadRequest, "", 0, true},
-	engine.Challenged:  {http.StatusTooManyRequests, "", 0, true},
+	engine.Challenged:  {http.StatusTooManyRequests, "Too many requests. A browser can earn a pass.", 0, true},
 }
 
 var htmlTag = regexp.MustCompile(`(?i)<!doctype html|<(html|head|body|meta|script|style|br|hr|img)[\s/>]|</(a|b|center|div|em|h[1-6]|i|main|p|pre|section|span|strong|table|ul)>|^\s*<(p|h[1-6]|div)[\s>]`)

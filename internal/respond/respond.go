@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/page"
 )
 
 // Response is weir's part of an answer: all of a refusal, or the fields to add
@@ -20,6 +21,7 @@ type Response struct {
 	Status int // zero if the request is admitted
 	Fields []Field
 	Body   string
+	Page   page.Page // what Body was written from, if it is a page
 
 	legacy legacy
 	text   []byte // backs the fields' values and a page; only appended to

@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -43,6 +44,8 @@ func (n *names) addIf(differs bool, name string) {
 func Settings(before, after *config.File) []string {
 	var n names
 	a, b := before.Limiter, after.Limiter
+	n.addIf(!maps.Equal(a.Lists, b.Lists), "lists")
+	n.addIf(a.HTML != b.HTML, "response.html_file")
 	n.addIf(!slices.Equal(a.Allow, b.Allow), "allow")
 	n.addIf(!slices.Equal(a.Deny, b.Deny), "deny")
 	n.addIf(!slices.Equal(a.TrustedProxies, b.TrustedProxies), "client.trusted_proxies")

@@ -31,11 +31,12 @@ func New(eng *engine.Engine, logger *slog.Logger, callers []string) (*Handler, e
 }
 
 // SetCallers says who may ask, and so speak for any client. Each entry is an
-// address, a CIDR, or the word loopback or private. After an error nothing has changed.
+// address, a CIDR, @list, or the word loopback or private. After an error nothing
+// has changed.
 func (h *Handler) SetCallers(entries []string) error {
 	callers := new(netset.Set)
 	for _, entry := range entries {
-		if err := callers.Add(entry); err != nil {
+		if err := callers.AddFrom(h.engine.Policy().Lists, entry); err != nil {
 			return err
 		}
 	}

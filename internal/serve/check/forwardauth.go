@@ -22,7 +22,26 @@ func (h *Handler) serveForwardAuth(x *exchange) error {
 	if req.SetTarget(x.last("X-Forwarded-Uri")); req.Method == "" || req.Target == "" {
 		return badQuestion("X-Forwarded-Method or X-Forwarded-Uri is missing; the proxy must set both, with X-Forwarded-For and X-Forwarded-Host")
 	}
-	return h.answerForwarded(x, &req)
+	err := h.answerForwarded(x, &req)
+	if err == nil && x.reply.Status == http.StatusSeeOther {
+		x.completeLocation(&req)
+	}
+	return err
+}
+
+// completeLocation makes a challenge's redirect absolute, since Traefik would
+// resolve it against weir's own address.
+func (x *exchange) completeLocation(req *engine.Request) {
+	scheme := x.last("X-Forwarded-Proto")
+	for i, field := range x.reply.Fields {
+		if field.Name != "Location" || scheme == "" || req.Host == "" {
+			continue
+		}
+		if strings.HasPrefix(field.Value, "./") {
+			field.Value = ""
+		}
+		x.reply.Fields[i].Value = scheme + "://" + req.Host + req.Path + field.Value
+	}
 }
 
 // serveEnvoy answers ext_authz, whose question is the client's request behind a prefix.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -8,6 +9,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/page"
+	"github.com/weirlimit/weir/internal/policy"
 )
 
 const nginxPath = "/v1/nginx"
@@ -73,7 +76,8 @@ func (h *Handler) serveNginx(x *exchange) error {
 const (
 	statusField = "status"
 	bodyField   = "body"
-	// These two stand for a long body.
+	// These stand for a long body, or a page.
+	pageField    = "page"
 	ruleField    = "body-of"
 	outcomeField = "outcome"
 )
@@ -86,7 +90,10 @@ func (x *exchange) pack() string {
 	for _, field := range x.reply.Fields {
 		fields.Add(field.Name, field.Value)
 	}
-	if len(x.reply.Body) <= maxPackedBody {
+	if x.reply.Page.Kind != 0 {
+		fields.Set(pageField, x.reply.Page.Encode())
+	}
+	if x.reply.Page.Kind == 0 && len(x.reply.Body) <= maxPackedBody {
 		fields.Set(bodyField, x.reply.Body)
 	} else {
 		fields.Set(ruleField, x.verdict.Rule)
@@ -121,8 +128,12 @@ func (h *Handler) serveNginxRefusal(x *exchange) error {
 // packedBody returns nothing if a reload has just removed the body's rule.
 func (h *Handler) packedBody(fields url.Values) string {
 	outcome, _ := strconv.ParseUint(fields.Get(outcomeField), 10, 8)
-	if rule := h.engine.Policy().Rule(fields.Get(ruleField)); rule != nil && int(outcome) < len(rule.Refusals) {
-		return rule.Refusals[outcome].Body
+	inForce, refusal := h.engine.Policy(), policy.Refusal{Body: fields.Get(bodyField)}
+	if rule := inForce.Rule(fields.Get(ruleField)); rule != nil && int(outcome) < len(rule.Refusals) {
+		refusal = rule.Refusals[outcome]
 	}
-	return fields.Get(bodyField)
+	if p, ok := page.Decode(fields.Get(pageField)); ok {
+		return string(p.Append(make([]byte, 0, 2<<10), cmp.Or(refusal.Template, inForce.Template)))
+	}
+	return refusal.Body
 }
