@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/replay/survey"
 )
 
@@ -74,7 +75,7 @@ func (t *tally) add(result *engine.RuleResult, who caller, h hit) {
 		t.bans++
 		c.bans++
 	}
-	if len(result.Limits.Store) > 0 && !result.Ambiguous {
+	if len(result.Limits.Store) > 0 && result.Fault == policy.NoFault {
 		t.measure(t.subject(c, h.key), h)
 	}
 }
