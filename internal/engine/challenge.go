@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"bytes"
-
 	"github.com/weirlimit/weir/internal/pass"
 	"github.com/weirlimit/weir/internal/policy"
 )
@@ -12,16 +10,17 @@ const seeOther = 303
 
 // keyedSigner is a signer and the secret that it was made from.
 type keyedSigner struct {
-	secret []byte
+	secret [32]byte
 	*pass.Signer
 }
 
 // Signer returns the signer of passes. It follows the store's secret, which
 // changes when a fleet's own comes within reach.
 func (e *Engine) Signer() *pass.Signer {
-	secret, current := []byte(e.ownSecret), e.signer.Load()
-	if current == nil || !bytes.Equal(current.secret, secret) {
-		current = &keyedSigner{bytes.Clone(secret), pass.NewSigner(secret)}
+	secret, current := e.store.Secret(), e.signer.Load()
+	if current == nil || current.secret != secret {
+		current = &keyedSigner{secret: secret}
+		current.Signer = pass.NewSigner(current.secret[:])
 		e.signer.Store(current)
 	}
 	return current.Signer

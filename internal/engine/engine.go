@@ -4,7 +4,6 @@ package engine
 
 import (
 	"context"
-	"crypto/rand"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -40,8 +39,7 @@ type Engine struct {
 	timings  atomic.Int32             // how many more decisions in memory to time
 	joining  sync.Mutex               // orders the writers of audience
 
-	signer    atomic.Pointer[keyedSigner]
-	ownSecret string
+	signer atomic.Pointer[keyedSigner]
 
 	gates   gate.Set
 	tickets atomic.Uint64
@@ -53,7 +51,7 @@ type Engine struct {
 
 // New returns an engine, which needs a policy before its first request.
 func New(s store.Store, logger *slog.Logger) *Engine {
-	e := &Engine{store: s, shared: s.Stats().Shared, logger: logger, ownSecret: rand.Text()}
+	e := &Engine{store: s, shared: s.Stats().Shared, logger: logger}
 	e.inMemory = inmemory.TakerOf(s)
 	e.keyBans, _ = s.(store.KeyBanner)
 	return e
