@@ -3,7 +3,7 @@ module github.com/weirlimit/weir/contrib/gin
 go 1.26.0
 
 // Only builds in this checkout follow the replacement. Programs that import this
-// module get the version below, which pin-root.sh keeps up to date.
+// module get the version below, which ../pin-root.sh keeps up to date.
 replace github.com/weirlimit/weir => ../..
 
 require (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/weirlimit/weir/internal/route"
 )
@@ -23,15 +24,15 @@ type Descriptor struct {
 var ErrNeverFits = errors.New("too costly")
 
 // selectByDescriptors judges a rule by the descriptors that meet its When and
-// have the most of the values that it names. So a value that one descriptor
-// gives is never taken for missing, and a key that several lead to is charged
-// once, at the cost of the first.
+// give the most of what it names. So a value that one descriptor gives is never
+// taken for missing, and a key that several lead to is charged once, at the cost
+// of the first.
 func (r *Reading) selectByDescriptors(ctx context.Context, rule *Rule, match route.Match) error {
 	var fitness [MaxDescriptors]int
 	best := 0
 	for i, d := range r.Descriptors {
 		if r.describe(d); len(rule.When) == 0 || r.meets(rule.When, false) {
-			fitness[i] = 1 + rule.valuesIn(d.Values)
+			fitness[i] = 1 + rule.fitness(d.Values)
 			best = max(best, fitness[i])
 		}
 	}
@@ -89,11 +90,26 @@ func (r *Reading) OnlyLooks(c *Cover) bool {
 	return len(r.Descriptors) > 0
 }
 
-// valuesIn counts the places in the rule's key and conditions that values fill.
-func (r *Rule) valuesIn(values map[string]string) (n int) {
+// AddressEntry is the name under which a descriptor gives the client.
+const AddressEntry = "remote_address"
+
+// fitness says how much of the rule's key and conditions a descriptor gives.
+// Values come first: the address and the headers are known without it.
+func (r *Rule) fitness(values map[string]string) (n int) {
 	count := func(part Part) {
-		if _, given := values[part.Name]; given && part.Source == FromValue {
-			n++
+		name, weight := part.Name, 1
+		switch part.Source {
+		case FromValue:
+			weight = 1 << 10
+		case FromHeader:
+			name = strings.ToLower(name)
+		case FromIP, FromNetwork:
+			name = AddressEntry
+		default:
+			return
+		}
+		if _, given := values[name]; given {
+			n += weight
 		}
 	}
 	for _, part := range r.Key {

@@ -9,34 +9,34 @@ import (
 	"github.com/weirlimit/weir/internal/policy"
 )
 
-// GRPCRefusal is a refusal in gRPC's terms.
-type GRPCRefusal struct {
-	Code    uint32
-	Message string // needs no escaping
-	// Pushback is the value of grpc-retry-pushback-ms: -1 tells a client not to retry.
-	Pushback int64
+// callRefusal is a refusal in gRPC's terms.
+type callRefusal struct {
+	code    int64
+	message string // needs no escaping
+	// pushback is the value of grpc-retry-pushback-ms: -1 tells a client not to retry.
+	pushback int64
 }
 
-// RefuseGRPC words a verdict that is not an admission.
-func RefuseGRPC(v *engine.Verdict) GRPCRefusal {
+// wordForCall words a verdict that is not an admission.
+func wordForCall(v *engine.Verdict) callRefusal {
 	const invalidArgument, permissionDenied, resourceExhausted, unavailable, unauthenticated = 3, 7, 8, 14, 16
-	refusal := GRPCRefusal{resourceExhausted, "too many calls", -1}
+	refusal := callRefusal{resourceExhausted, "too many calls", -1}
 	switch outcome := v.Outcome; {
 	case outcome == engine.Banned:
-		refusal.Code, refusal.Message = permissionDenied, "this client is banned"
+		refusal.code, refusal.message = permissionDenied, "this client is banned"
 	case outcome == engine.Denied && v.Status == http.StatusUnauthorized:
-		refusal.Code, refusal.Message = unauthenticated, "this client is not known"
+		refusal.code, refusal.message = unauthenticated, "this client is not known"
 	case outcome == engine.Denied:
-		refusal.Code, refusal.Message = permissionDenied, "this client is not allowed"
+		refusal.code, refusal.message = permissionDenied, "this client is not allowed"
 	case outcome == engine.Busy:
-		refusal.Message = "too many calls are in progress"
+		refusal.message = "too many calls are in progress"
 	case outcome == engine.Unavailable:
-		refusal.Code, refusal.Message = unavailable, "the limit cannot be checked right now"
+		refusal.code, refusal.message = unavailable, "the limit cannot be checked right now"
 	case outcome == engine.Invalid:
-		refusal.Code, refusal.Message = invalidArgument, "the call does not say clearly what it is counted by"
+		refusal.code, refusal.message = invalidArgument, "the call does not say clearly what it is counted by"
 	}
 	if v.RetryAfter > 0 {
-		refusal.Pushback = (v.RetryAfter + time.Millisecond - 1).Milliseconds()
+		refusal.pushback = (v.RetryAfter + time.Millisecond - 1).Milliseconds()
 	}
 	return refusal
 }
@@ -48,13 +48,13 @@ func (r *Response) refuseCall(v *engine.Verdict) bool {
 	if kind == "" {
 		return false
 	}
-	refusal := RefuseGRPC(v)
+	refusal := wordForCall(v)
 	r.addLimitFields(v)
 	r.Status = http.StatusOK
 	r.add("Content-Type", kind)
-	r.addNumber("Grpc-Status", int64(refusal.Code))
-	r.add("Grpc-Message", refusal.Message)
-	r.addNumber("Grpc-Retry-Pushback-Ms", refusal.Pushback)
+	r.addNumber("Grpc-Status", refusal.code)
+	r.add("Grpc-Message", refusal.message)
+	r.addNumber("Grpc-Retry-Pushback-Ms", refusal.pushback)
 	if r.allowOrigin(&v.Request) {
 		r.add("Access-Control-Expose-Headers", "Grpc-Status, Grpc-Message, Grpc-Retry-Pushback-Ms")
 	}
