@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
@@ -29,6 +30,7 @@ type flight struct {
 type claim struct {
 	tally  *tally
 	key    uint64
+	limits policy.Concurrency
 	shadow bool
 }
 
@@ -119,7 +121,7 @@ func (g *gate) advance(now int64) {
 // slots is as in the middleware, where a shadow rule makes nobody wait, and so
 // takes its queue for slots.
 func (c claim) slots() int {
-	limits := c.tally.rule.Concurrency
+	limits := c.limits
 	if c.shadow {
 		return limits.Max + limits.Queue
 	}
@@ -132,7 +134,7 @@ func (g *gate) turn(c claim, now int64) (at int64, ok bool) {
 	if len(g.slots) < c.slots() {
 		return now, true
 	}
-	limits := c.tally.rule.Concurrency
+	limits := c.limits
 	if c.shadow || len(g.queue) >= limits.Queue {
 		return 0, false
 	}

@@ -7,86 +7,96 @@ import (
 	"strings"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/internal/customers"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/replay/accesslog"
 )
 
-// needsOf returns what a log must record for the rule to be replayed, beyond
-// the client, the time and the path.
-func needsOf(rule weir.Rule) []accesslog.Field {
-	var needs []accesslog.Field
-	for _, pattern := range slices.Concat(rule.Match, rule.Except, rule.Count.Match) {
+// need is fields of which a log must record one.
+type need []accesslog.Field
+
+func (n need) String() string {
+	var names []string
+	for _, field := range n {
+		names = append(names, field.String())
+	}
+	return strings.Join(names, " or ")
+}
+
+// needs collects what a rule reads beyond the client, the time and the path.
+type needs struct {
+	all       []need
+	customers *policy.Customers // may be nil
+}
+
+func needsOf(rule weir.Rule, p *policy.Policy) []need {
+	n, compiled := needs{customers: p.Customers}, p.Rule(rule.Name)
+	for _, pattern := range slices.Concat(rule.Match, rule.Except, rule.Count.Match, slices.Sorted(maps.Keys(rule.Costs))) {
 		front, _, _ := strings.Cut(strings.TrimSpace(pattern), "/")
 		space := strings.LastIndexAny(front, " \t")
-		if space >= 0 {
-			needs = append(needs, accesslog.Field{Kind: accesslog.Method})
+		n.addIf(space >= 0, accesslog.Method)
+		n.addIf(front[space+1:] != "", accesslog.Host)
+	}
+	for _, part := range compiled.Key {
+		n.addPart(part)
+	}
+	for _, condition := range slices.Concat(compiled.When, compiled.Unless) {
+		for _, field := range condition.Fields {
+			n.addPart(field.Part)
 		}
-		if front[space+1:] != "" {
-			needs = append(needs, accesslog.Field{Kind: accesslog.Host})
-		}
 	}
-	for _, part := range rule.Key {
-		needs = appendNeed(needs, part)
+	if len(rule.Plans) > 0 {
+		n.addPart(policy.Part{Source: policy.FromValue, Name: customers.Plan})
 	}
-	for _, c := range slices.Concat(rule.When, rule.Unless) {
-		if len(c.UserAgent) > 0 {
-			needs = appendNeed(needs, "header:User-Agent")
-		}
-		needs = appendNames(needs, "header", c.Header, c.HeaderIn)
-		needs = appendNames(needs, "query", c.Query, c.QueryIn)
-		needs = appendNames(needs, "cookie", c.Cookie, c.CookieIn)
-		needs = appendNames(needs, "value", c.Value, c.ValueIn)
-	}
-	if len(rule.Count.Status) > 0 {
-		needs = append(needs, accesslog.Field{Kind: accesslog.Status})
-	}
-	if rule.Concurrency.Max > 0 {
-		needs = append(needs, accesslog.Field{Kind: accesslog.Duration})
-	}
-	return needs
+	n.addIf(len(compiled.CountStatus) > 0, accesslog.Status)
+	n.addIf(rule.Concurrency.Max > 0 || slices.ContainsFunc(slices.Collect(maps.Values(rule.Plans)), func(p weir.Plan) bool { return p.Concurrency.Max > 0 }), accesslog.Duration)
+	return n.all
 }
 
-func appendNames(needs []accesslog.Field, kind string, one map[string]string, several map[string][]string) []accesslog.Field {
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(one)), slices.Sorted(maps.Keys(several))) {
-		needs = appendNeed(needs, kind+":"+name)
+func (n *needs) addIf(needed bool, kind accesslog.Kind) {
+	if needed {
+		n.all = append(n.all, need{{Kind: kind}})
 	}
-	return needs
 }
 
-var kindsOfParts = map[string]accesslog.Kind{
-	"method": accesslog.Method, "host": accesslog.Host, "query": accesslog.Query,
-	"header": accesslog.Header, "cookie": accesslog.Cookie, "value": accesslog.Value,
-}
-
-// appendNeed appends the field, if any, that a part such as "header:X-Api-Key" reads.
-func appendNeed(needs []accesslog.Field, part string) []accesslog.Field {
-	word, name := splitPart(part)
-	kind, optional := kindsOfParts[word]
-	switch {
-	case !optional:
-		return needs
-	case kind == accesslog.Query:
-		name = ""
-	case kind == accesslog.Cookie && strings.Contains(name, "*"):
-		kind, name = accesslog.Header, "Cookie"
-	case strings.Contains(name, "*"):
-		kind, name = accesslog.Unlogged, "a list of each "+word+" named like "+name
-	case kind == accesslog.Header && strings.EqualFold(name, "Host"):
-		kind, name = accesslog.Host, ""
-	case kind == accesslog.Header:
-		name = http.CanonicalHeaderKey(name)
+func (n *needs) addPart(part policy.Part) {
+	field, optional := fieldOf(part)
+	if !optional {
+		return
 	}
-	return append(needs, accesslog.Field{Kind: kind, Name: name})
+	either := need{field}
+	// The table gives a customer's values, by an API key or by the customer's name.
+	if field.Kind == accesslog.Value && n.customers != nil && n.customers.Table.Load().HasColumn(part.Name) {
+		key, _ := fieldOf(n.customers.Key)
+		either = slices.Compact(need{key, {Kind: accesslog.Value, Name: customers.Customer}})
+	}
+	n.all = append(n.all, either)
 }
 
-func splitPart(part string) (kind, name string) {
-	kind, name, _ = strings.Cut(part, ":")
-	return strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(name)
-}
-
-// keyHasIP reports whether each of the rule's keys belongs to one client.
-func keyHasIP(rule weir.Rule) bool {
-	return slices.ContainsFunc(rule.Key, func(part string) bool {
-		kind, _ := splitPart(part)
-		return kind == "ip"
-	})
+// fieldOf returns the field that a part reads, unless every log has that.
+func fieldOf(part policy.Part) (field accesslog.Field, optional bool) {
+	wildcard := strings.Contains(part.Name, "*")
+	switch from := part.Source; {
+	case from == policy.FromMethod:
+		field.Kind = accesslog.Method
+	case from == policy.FromHost:
+		field.Kind = accesslog.Host
+	case from == policy.FromQuery:
+		field.Kind = accesslog.Query
+	case from == policy.FromJSON || from == policy.FromForm:
+		field = accesslog.Field{Kind: accesslog.Unlogged, Name: "the request's body"}
+	case from == policy.FromCookie && wildcard:
+		field = accesslog.Field{Kind: accesslog.Header, Name: "Cookie"}
+	case from == policy.FromCookie:
+		field = accesslog.Field{Kind: accesslog.Cookie, Name: part.Name}
+	case wildcard:
+		field = accesslog.Field{Kind: accesslog.Unlogged, Name: "a list of all names like " + part.Name}
+	case from == policy.FromHeader:
+		field = accesslog.Field{Kind: accesslog.Header, Name: http.CanonicalHeaderKey(part.Name)}
+	case from == policy.FromValue:
+		field = accesslog.Field{Kind: accesslog.Value, Name: part.Name}
+	default:
+		return field, false
+	}
+	return field, true
 }

@@ -75,8 +75,12 @@ func (r *replayer) prepare(cfg weir.Config) error {
 	}
 	written := r.worlds[asWritten].limiter
 	r.reader, cfg.Rules = newReader(engine.Of(written)), written.Rules()
+	p := engine.Of(written).Policy()
 	for _, rule := range cfg.Rules {
-		t := newTally(rule, r.reader.want(needsOf(rule)...))
+		t := newTally(rule, p.Rule(rule.Name))
+		for _, either := range needsOf(rule, p) {
+			t.needs = append(t.needs, wantedNeed{either, r.reader.want(either...)})
+		}
 		if r.tallies, r.byName[rule.Name] = append(r.tallies, t), t; len(rule.Challenge.Limit) > 0 {
 			r.reader.presumeAccept()
 		}
@@ -156,7 +160,15 @@ func (r *replayer) shapeOf(knows string) *shape {
 	return s
 }
 
-// lacks returns the wanted fields that t's rule needs and s does not know.
-func (s *shape) lacks(t *tally) []int {
-	return slices.DeleteFunc(slices.Clone(t.needs), func(field int) bool { return s.knows[field] })
+// wantedNeed is a need, with the indexes of its fields among the wanted ones.
+type wantedNeed struct {
+	need
+	indexes []int
+}
+
+// lacks returns the needs of t's rule that s does not meet.
+func (s *shape) lacks(t *tally) []wantedNeed {
+	return slices.DeleteFunc(slices.Clone(t.needs), func(n wantedNeed) bool {
+		return slices.ContainsFunc(n.indexes, func(field int) bool { return s.knows[field] })
+	})
 }

@@ -86,7 +86,9 @@ func TestWhatALogCanReplay(t *testing.T) {
 		"when: {user_agent: BOT}":             {},
 		"when: {header: {X-Key: [j, k]}}":     {combinedLacks: "the X-Key header"},
 		"unless: {cookie: {'wp_*': '*'}}":     {"the Cookie header", "the Cookie header"},
-		"unless: {header: {'X-*': a}}":        {"each header named like X-*", "each header named like X-*"},
+		"unless: {header: {'X-*': a}}":        {"all names like x-*", "all names like x-*"},
+		"key: json:user":                      {"the request's body", "the request's body"},
+		"plans: {pro: 9/m}":                   {"the value plan", "the value plan"},
 		"direct: true":                        {"by name", "by name"},
 	} {
 		for text, lacks := range map[string]string{combined(log...): c.combinedLacks, caddy(log...): c.caddyLacks} {

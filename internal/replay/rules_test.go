@@ -59,3 +59,28 @@ func TestARequestWithSeveralKeysCountsOnce(t *testing.T) {
 	rule := runYAML(t, "rules: [{name: r, key: query:phone, limit: 1/m}]", combined(log...)).Rules[0]
 	want(t, "matched, refused and keys", [3]int{rule.Matched, rule.Refused, rule.Peaks[0].Count}, [3]int{3, 2, 2})
 }
+
+func TestCustomersPlansAndCosts(t *testing.T) {
+	table := filepath.Join(t.TempDir(), "customers.csv")
+	if err := os.WriteFile(table, []byte("key,customer,plan\nk1,ann,free\nk2,ann,free\nk3,bob,pro\nk4,cy,suspended\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	rules := fmt.Sprintf(`
+customers: {key: "header:X-Api-Key", file: %q}
+rules: [{name: api, key: value:customer, limit: 4/m, costs: {/big: 2}, plans: {pro: 100/m, suspended: deny}}]`, table)
+	var byKey []logged
+	var byName string
+	for i, customer := range []string{"ann", "ann", "bob", "cy"} {
+		for n := range 3 {
+			byKey = append(byKey, logged{line: "GET /big", headers: map[string][]string{"X-Api-Key": {fmt.Sprint("k", i+1)}}})
+			byName += fmt.Sprintf(`{"msec":%d,"remote_addr":"192.0.2.1","request":"GET /big HTTP/1.1","customer":%q}`+"\n", n, customer)
+		}
+	}
+	for _, log := range []string{caddy(byKey...), byName} {
+		rule := runYAML(t, rules, log).Rules[0]
+		want(t, "four of ann's six, and all of cy's", rule.Refused, 7)
+		want(t, "peaks of those without a plan", fmt.Sprint(rule.Peaks[0].Count, rule.Peaks[0].Max), "1 12")
+	}
+	want(t, "without either", runYAML(t, rules, combined(byKey...)).Rules[0].Reason,
+		"the log lacks the X-Api-Key header or the value customer")
+}

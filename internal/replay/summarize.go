@@ -59,7 +59,7 @@ func (r *replayer) ruleReport(t *tally, isCrawler func(*survey.Visitor) bool) Ru
 	for _, s := range r.allShapes {
 		fields := s.lacks(t)
 		for _, field := range fields {
-			lacking[printable(r.reader.wanted[field].String())] = true
+			lacking[printable(field.String())] = true
 		}
 		if len(fields) > 0 {
 			unjudged += s.requests
@@ -104,6 +104,8 @@ func settingsOf(rule weir.Rule) string {
 		{rule.Burst > 0, fmt.Sprint("burst ", rule.Burst)},
 		{rule.Cost > 1, fmt.Sprint("cost ", rule.Cost)},
 		{len(rule.Count.Status) > 0, "status " + strings.Trim(fmt.Sprint(rule.Count.Status), "[]")},
+		{len(rule.Costs) > 0, "costs by pattern"},
+		{len(rule.Plans) > 0, "plans " + strings.Join(slices.Sorted(maps.Keys(rule.Plans)), " ")},
 		{len(rule.Challenge.Limit) > 0, "challenge"},
 		{len(bans) > 0, "ban " + strings.Join(bans, " ")},
 	} {

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
@@ -12,7 +13,7 @@ import (
 // tally is what one rule has said so far.
 type tally struct {
 	rule  weir.Rule
-	needs []int // indexes of wanted fields
+	needs []wantedNeed
 	// perClient means that demand is measured for each client, as the most
 	// that any of its keys had. Otherwise it is measured for each key.
 	perClient bool
@@ -44,7 +45,7 @@ type refusals struct {
 // hit is a request as a rule's counters see it.
 type hit struct {
 	key       uint64
-	at        int64
+	at, cost  int64
 	preflight bool
 	// charged is false for a request that a count.status rule only looks at.
 	charged bool
@@ -53,9 +54,10 @@ type hit struct {
 // meters has a meter for each of a rule's rates.
 type meters struct{ each []meter }
 
-func newTally(rule weir.Rule, needs []int) *tally {
+func newTally(rule weir.Rule, compiled *policy.Rule) *tally {
+	keyHasIP := slices.ContainsFunc(compiled.Key, func(part policy.Part) bool { return part.Source == policy.FromIP })
 	return &tally{
-		rule: rule, needs: needs, perClient: keyHasIP(rule),
+		rule: rule, perClient: keyHasIP,
 		clients: map[*survey.Visitor]*client{}, keys: map[uint64]*subject{}, meters: map[uint64]*meters{},
 	}
 }
@@ -75,7 +77,8 @@ func (t *tally) add(result *engine.RuleResult, who caller, h hit) {
 		t.bans++
 		c.bans++
 	}
-	if len(result.Limits.Store) > 0 && result.Fault == policy.NoFault {
+	// The peaks are for choosing the rule's own limit, so those on a plan stay out.
+	if result.Limits == result.Rule.Limits && len(result.Limits.Store) > 0 {
 		t.measure(t.subject(c, h.key), h)
 	}
 }
@@ -110,7 +113,7 @@ func (t *tally) measure(s *subject, h hit) {
 		m.each = newMeters(t.rule)
 	}
 	for i := range m.each {
-		m.each[i].add(&s.demands[i], h.at, int64(t.rule.Cost), h.charged)
+		m.each[i].add(&s.demands[i], h.at, h.cost, h.charged)
 	}
 }
 

@@ -72,15 +72,15 @@ func (w *world) count(v *engine.Verdict, e *accesslog.Entry, who caller) {
 			w.totals.Bans++
 		}
 		switch {
-		case t.rule.Concurrency.Max == 0 || result.Outcome != engine.Admitted || !v.Admitted():
+		case result.Concurrency.Max == 0 || result.Outcome != engine.Admitted || !v.Admitted():
 		case shadow:
-			shadowClaims = append(shadowClaims, claim{t, key, true})
+			shadowClaims = append(shadowClaims, claim{t, key, result.Concurrency, true})
 		default:
-			claims = append(claims, claim{t, key, false})
+			claims = append(claims, claim{t, key, result.Concurrency, false})
 		}
 		if w.kind == asWritten {
 			statuses := result.Rule.CountStatus
-			t.add(result, who, hit{key, e.Time, v.Request.Preflight != "", len(statuses) == 0 || slices.Contains(statuses, int(e.Status))})
+			t.add(result, who, hit{key, e.Time, result.Cost, v.Request.Preflight != "", len(statuses) == 0 || slices.Contains(statuses, int(e.Status))})
 		}
 	}
 	if claims = append(claims, shadowClaims...); len(claims) > 0 {
