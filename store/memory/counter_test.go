@@ -2,6 +2,7 @@ package memory
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -24,9 +25,10 @@ func TestPackedCountersAgreeWithPlainOnes(t *testing.T) {
 			client := random.IntN(clients)
 			// A day's hits are too far apart for a short log, and mixed costs do not fit one.
 			a.window, check.Cost = time.Minute, 1+int64(client%2)
-			if client%16 == 0 {
+			switch client % 16 {
+			case 0:
 				a.window = 24 * time.Hour
-			} else if client%16 == 1 {
+			case 1:
 				check.Cost = 1 + random.Int64N(3)
 			}
 			if plain[client] == nil {
@@ -36,7 +38,7 @@ func TestPackedCountersAgreeWithPlainOnes(t *testing.T) {
 			if c.Advance(limit, now.UnixMicro()); c.Remaining(limit, now.UnixMicro()) >= check.Cost {
 				c.Charge(limit, now.UnixMicro(), check.Cost)
 			}
-			remaining, reset := c.Usage(limit, now.UnixMicro())
+			remaining, _, reset := c.Usage(limit, now.UnixMicro())
 			if a.ask("r", client, 40); check.Usage[0] != (store.Usage{Remaining: remaining, Reset: micros(reset)}) {
 				t.Fatalf("phase %d, client %d: got %+v, want %d and %s", phase, client, check.Usage[0], remaining, micros(reset))
 			}
@@ -56,4 +58,28 @@ func (a *asker) shardsWithLogs() (count int) {
 		}
 	})
 	return count
+}
+
+func TestDecidingAllocatesNothingWhateverTheNumberOfChecks(t *testing.T) {
+	for _, saved := range []bool{false, true} {
+		a := newAsker(t, Options{})
+		if saved {
+			startSaving(a.Store)
+		}
+		q := store.Query{Checks: make([]store.Check, 1000)}
+		for i := range q.Checks {
+			limit := store.Limit{Algorithm: store.Fixed, Count: 100, Burst: 100, Window: time.Hour}
+			q.Checks[i] = store.Check{Cost: 1, Limits: []store.Limit{limit}, Usage: make([]store.Usage, 1)}
+			q.Checks[i].Key.Start(strconv.Itoa(i))
+			q.Checks[i].Key.AddText("client")
+		}
+		if allocs := testing.AllocsPerRun(9, func() { _ = a.Decide(t.Context(), &q) }); allocs != 0 {
+			t.Errorf("saved %t: %v allocations", saved, allocs)
+		}
+		for i, check := range q.Checks {
+			if check.Usage[0].Remaining != 90 {
+				t.Fatalf("saved %t: check %d has %+v after 10 decisions", saved, i, check.Usage[0])
+			}
+		}
+	}
 }

@@ -3,7 +3,7 @@ package memory
 import (
 	"cmp"
 	"context"
-	"slices"
+	"math/bits"
 	"time"
 
 	"github.com/weirlimit/weir/internal/algorithm"
@@ -12,56 +12,63 @@ import (
 
 // Decide implements [store.Store]. It never fails.
 func (s *Store) Decide(_ context.Context, q *store.Query) error {
-	var keyRoom [8]fingerprint
-	var lockRoom [8]int
-	keys, locks := keyRoom[:0], lockRoom[:0]
+	// The first ids are kept, and the others worked out again: nothing is allocated.
+	var ids [16]fingerprint
+	idAt := func(i int) fingerprint {
+		if i < len(ids) {
+			return ids[i]
+		}
+		return s.idOf(&q.Checks[i].Key)
+	}
+	var locks shardSet
 	for i := range q.Checks {
 		key := s.idOf(&q.Checks[i].Key)
-		keys, locks = append(keys, key), append(locks, s.shardIndex(key))
-		s.shards[locks[i]].expect(key)
+		if locks.add(s.shardIndex(key)); i < len(ids) {
+			ids[i] = key
+			s.shards[s.shardIndex(key)].expect(key)
+		}
 	}
 	now := s.now()
-	locks = s.lock(locks)
-	for _, i := range locks {
+	for i := range locks.ascending {
+		s.shards[i].mu.Lock()
 		now = max(now, s.shards[i].latest)
 	}
-	for _, i := range locks {
+	for i := range locks.ascending {
 		s.shards[i].latest = now
 	}
 
 	var c counter
 	admitted := true
-	for i, key := range keys {
+	for i := range q.Checks {
 		check := &q.Checks[i]
-		s.judge(&c, key, check, now)
+		s.judge(&c, idAt(i), check, now)
 		admitted = admitted && (check.Shadow || check.Result.Verdict == store.Admitted)
 	}
 	// A lone counter is still loaded.
-	loaded := len(keys) == 1 && len(q.Checks[0].Limits) == 1 && q.Checks[0].Mode != store.Adjust && !q.Checks[0].Result.NewBan
-	for i, key := range keys {
+	loaded := len(q.Checks) == 1 && len(q.Checks[0].Limits) == 1 && q.Checks[0].Mode != store.Adjust && !q.Checks[0].Result.NewBan
+	for i := range q.Checks {
+		key := idAt(i)
 		s.shards[s.shardIndex(key)].settle(&c, loaded, key, &q.Checks[i], admitted, now)
 	}
-	s.unlock(locks)
+	for i := range locks.ascending {
+		s.shards[i].mu.Unlock()
+	}
 	q.Now, q.Degraded = now, false
 	return nil
 }
 
-// lock takes the locks of some shards in ascending order, and returns the
-// indexes to unlock.
-func (s *Store) lock(shards []int) []int {
-	if len(shards) > 1 {
-		slices.Sort(shards)
-		shards = slices.Compact(shards)
-	}
-	for _, i := range shards {
-		s.shards[i].mu.Lock()
-	}
-	return shards
-}
+// shardSet is some indexes of shards, which are always locked in ascending order.
+type shardSet [maxShards / 64]uint64
 
-func (s *Store) unlock(shards []int) {
-	for _, i := range shards {
-		s.shards[i].mu.Unlock()
+func (set *shardSet) add(i int) { set[i/64] |= 1 << (i % 64) }
+
+func (set *shardSet) ascending(yield func(int) bool) {
+	for word, left := range set {
+		for ; left != 0; left &= left - 1 {
+			if !yield(word*64 + bits.TrailingZeros64(left)) {
+				return
+			}
+		}
 	}
 }
 

@@ -16,7 +16,11 @@ import (
 
 // ask puts one check of a client to the store, and returns it with its answer.
 func (p *process) ask(client string, mode store.Mode, limit store.Limit) store.Check {
-	q := store.Query{Checks: []store.Check{{Cost: 1, Mode: mode, Limits: []store.Limit{limit}, Usage: make([]store.Usage, 1)}}}
+	return p.askFor(1, client, mode, limit)
+}
+
+func (p *process) askFor(cost int64, client string, mode store.Mode, limit store.Limit) store.Check {
+	q := store.Query{Checks: []store.Check{{Cost: cost, Mode: mode, Limits: []store.Limit{limit}, Usage: make([]store.Usage, 1)}}}
 	q.Checks[0].Key.Start("rule")
 	q.Checks[0].Key.AddText(client)
 	must(p.t, p.store.Decide(p.t.Context(), &q))
@@ -44,6 +48,7 @@ func TestWindowsOfAMinuteOrMoreSurviveACleanRestartExactly(t *testing.T) {
 		for _, algorithm := range []store.Algorithm{store.Sliding, store.Fixed, store.Bucket} {
 			limits = append(limits, limitOf(algorithm, 23, time.Minute), limitOf(algorithm, 1000, time.Hour), limitOf(algorithm, 10, 24*time.Hour))
 		}
+		limits = append(limits, limitOf(store.Calendar, 20, store.Hour), limitOf(store.Calendar, store.MaxQuota, store.Month))
 		clients := []string{"1", "3", "30"} // by the number of requests, for each way of keeping hits
 		for _, client := range clients {
 			for n := 0; fmt.Sprint(n) != client; n++ {
@@ -81,6 +86,28 @@ func TestACrashLosesAtMostFiveSecondsOfAnHoursCounts(t *testing.T) {
 			if got := p.afterCrash().used("a", hourly); got < second-5 || got > second {
 				t.Errorf("%d of %d requests still count", got, second)
 			}
+		}
+	})
+}
+
+func TestDebtsRefundsAndTheSecretOutliveACrash(t *testing.T) {
+	inFakeTime(t, func(t *testing.T) {
+		p, quota := start(t, newPath(t)), limitOf(store.Calendar, store.MaxQuota, store.Month)
+		p.askFor(store.MaxQuota, "in debt", store.Charge, quota)
+		p.askFor(5e9, "in debt", store.Adjust, quota)
+		p.askFor(7, "refunded", store.Charge, quota)
+		// The refund empties the counter just before a sweep, which comes before the next save.
+		time.Sleep(10*time.Second - time.Millisecond)
+		p.store.stop()
+		p.askFor(-7, "refunded", store.Adjust, quota)
+		time.Sleep(time.Second)
+		p.store.saveCounters(false)
+		next := p.afterCrash()
+		if debt, used := next.usage("in debt", quota).Debt, next.used("refunded", quota); debt != 5e9 || used != 0 {
+			t.Errorf("the debt is %d, and %d of the refund is missing", debt, used)
+		}
+		if secret := p.store.Secret(); next.store.Secret() != secret || start(t, newPath(t)).store.Secret() == secret {
+			t.Error("the secret is not its own file's")
 		}
 	})
 }

@@ -107,7 +107,7 @@ func (j *journal) appendChanges(draft *appender) error {
 func (j *journal) rewrite() error {
 	h := head{Version: version, Secret: j.head.Secret, Written: time.Now().UTC(), After: j.seen}
 	draft := newDraft(j.path+".new", h.After)
-	defer os.Remove(draft.path) //nolint:errcheck // it is there only after a failure
+	defer os.Remove(draft.path) // it is there only after a failure
 	if draft.err != nil {
 		return draft.err
 	}
