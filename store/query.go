@@ -2,6 +2,7 @@ package store
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -126,12 +127,28 @@ type Check struct {
 	Client netip.Prefix
 
 	// Usage has one element for each limit. The store fills it in, and Result.
+	// If another check refuses the query for longer than this one could, a shared
+	// store need not look: it then empties Usage, and the verdict is Admitted.
 	Usage  []Usage
 	Result Result
 }
 
 // Receipt returns the time for which c was charged, in a query decided at now.
 func (c *Check) Receipt(now int64) int64 { return now + c.Result.Wait.Microseconds() }
+
+// MayWaitLonger reports whether any state of c's key could refuse it for longer than d.
+func (c *Check) MayWaitLonger(d time.Duration) bool {
+	for _, limit := range c.Limits {
+		longest := limit.Window + c.Delay
+		if limit.Algorithm == Calendar {
+			longest += limit.Window // a period's true length varies
+		}
+		if longest > d || limit.Algorithm == Bucket { // whose debt has no such bound
+			return true
+		}
+	}
+	return len(c.Bans) > 0 && slices.Max(c.Bans) > d
+}
 
 // Once returns a check that is admitted the first time that any instance asks
 // about id, and not again for lifetime. Adjustments in its query count once.

@@ -2,52 +2,72 @@ package engine
 
 import (
 	"context"
-	"sync"
+	"hash/maphash"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirlimit/weir/store"
 )
 
 // askBehindBanEvery keeps a flood from a banned client away from a shared store.
-const askBehindBanEvery = 5 * time.Second
+const askBehindBanEvery = time.Second
 
-// waitCache remembers how long the rules would refuse the last request of a few
-// manually banned networks.
-type waitCache [256]struct {
-	mu             sync.Mutex
-	keys           uint64 // a digest of the request's keys
+// waitCache remembers how long the rules would refuse some requests that a
+// manual ban has refused.
+type waitCache [1024]atomic.Pointer[cachedWait]
+
+type cachedWait struct {
+	request        uint64 // a digest of its checks
 	askedAt, until time.Time
+	answered       chan struct{} // closed once until is set
 }
 
 // waitUnderManualBan returns a Retry-After that is true also when an earned ban
-// or a limit outlasts the manual ban. It changes nothing in the store.
-func (e *Engine) waitUnderManualBan(ctx context.Context, v *Verdict) time.Duration {
-	return max(e.store.ManualBan(v.Request.Addr), e.waitBehindBan(ctx, v), time.Microsecond)
+// or a limit outlasts the manual bans, of which those on keys last for keyBan.
+// It changes nothing in the store.
+func (e *Engine) waitUnderManualBan(ctx context.Context, v *Verdict, keyBan time.Duration) time.Duration {
+	wait := max(keyBan, e.store.ManualBan(v.Request.Addr), time.Microsecond)
+	switch {
+	case !e.shared:
+		return max(wait, e.longestWait(ctx, v))
+	case slices.ContainsFunc(v.query.Checks, func(check store.Check) bool { return !check.Shadow && check.MayWaitLonger(wait) }):
+		return max(wait, e.cachedLongestWait(ctx, v))
+	}
+	return wait
 }
 
-func (e *Engine) waitBehindBan(ctx context.Context, v *Verdict) time.Duration {
-	var keys uint64
-	for i := range v.Rules {
-		if r := &v.Rules[i]; !r.Rule.Shadow {
-			keys += r.Key.Fingerprint().Low
+func (e *Engine) cachedLongestWait(ctx context.Context, v *Verdict) time.Duration {
+	request := digestOf(v.query.Checks)
+	slot := &e.waitsBehindBans[request%uint64(len(e.waitsBehindBans))]
+	if cached := slot.Load(); cached != nil && cached.request == request && time.Since(cached.askedAt) < askBehindBanEvery {
+		<-cached.answered
+		return time.Until(cached.until)
+	}
+	asked := &cachedWait{request: request, askedAt: time.Now(), answered: make(chan struct{})}
+	slot.Store(asked)
+	defer close(asked.answered)
+	wait := e.longestWait(ctx, v)
+	asked.until = time.Now().Add(wait)
+	return wait
+}
+
+var checksSeed = maphash.MakeSeed()
+
+// digestOf tells apart requests that the rules may treat differently.
+func digestOf(checks []store.Check) (digest uint64) {
+	type question struct {
+		key       store.Fingerprint
+		cost      int64
+		limits    int
+		preflight bool
+	}
+	for i := range checks {
+		if check := &checks[i]; !check.Shadow {
+			digest += maphash.Comparable(checksSeed, question{check.Key.Fingerprint(), check.Cost, len(check.Limits), check.Preflight})
 		}
 	}
-	if keys == 0 {
-		return 0
-	}
-	if !e.shared {
-		return e.longestWait(ctx, v)
-	}
-	entry := &e.waitsBehindBans[store.Fingerprint{}.WithNetwork(v.Request.Client).Low%uint64(len(e.waitsBehindBans))]
-	entry.mu.Lock()
-	defer entry.mu.Unlock()
-	if now := time.Now(); now.Sub(entry.askedAt) >= askBehindBanEvery {
-		entry.keys, entry.askedAt, entry.until = keys, now, now.Add(e.longestWait(ctx, v))
-	}
-	if entry.keys != keys {
-		return 0
-	}
-	return time.Until(entry.until)
+	return digest
 }
 
 // longestWait returns how long the rules that are no shadows would refuse the request.

@@ -119,7 +119,7 @@ func (e *Engine) decide(ctx context.Context, req *Request, v *Verdict) error {
 	case denied:
 		v.refuseAll(Denied, 0)
 	case bannedByHand:
-		v.refuseAll(Banned, max(keyBan, e.waitUnderManualBan(ctx, v)))
+		v.refuseAll(Banned, e.waitUnderManualBan(ctx, v, keyBan))
 	default:
 		v.conclude()
 	}

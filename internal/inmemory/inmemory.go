@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -29,9 +30,19 @@ type Taken struct {
 	Now       int64         // as in [store.Query]
 }
 
-// PutBan gives a key of the memory store s an earned ban that was decided
-// elsewhere, unless it has one that ends later.
-var PutBan func(s store.Store, key *store.Key, ban store.Ban)
+// StartFollowing makes the memory store s a standby for a shared one. It then
+// knows keys by their names. It must be the first use of s.
+var StartFollowing func(s store.Store) Follower
+
+// Follower tells a memory store what was decided elsewhere. Times are the memory store's.
+type Follower interface {
+	// Follow raises a check's counters to its Usage, as of at, or to the exact
+	// counters if those are given, one for each limit. It lowers them only by
+	// the check's own refund. charged says whether the check's cost was counted.
+	Follow(check *store.Check, charged bool, at int64, exact []algorithm.Counter)
+	// PutBan gives a key an earned ban, unless it has one that ends later.
+	PutBan(key *store.Key, ban store.Ban)
+}
 
 // StartSaving makes the memory store s know keys by digests that mean the same
 // to the next process, and keep track of its changes. It must be the first use of s.

@@ -14,10 +14,10 @@ type fingerprint struct{ high, low uint64 }
 
 func fingerprintOf(key store.Fingerprint) fingerprint { return fingerprint{key.High | 1, key.Low} }
 
-// idOf returns what the store knows key by. That must be the same in the next
-// process if the store is saved, and otherwise need only be quick.
+// idOf returns what the store knows key by. That must be the same in another
+// process if the store is saved or follows one, and otherwise need only be quick.
 func (s *Store) idOf(key *store.Key) fingerprint {
-	if !s.saving {
+	if !s.byName {
 		return fingerprintOf(key.Fingerprint())
 	}
 	var room [64]byte

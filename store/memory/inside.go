@@ -8,13 +8,14 @@ import (
 // Weir's own packages reach past the public API through package inmemory.
 func init() {
 	inmemory.TakerOf = func(s store.Store) inmemory.Taker {
-		if s, ok := s.(*Store); ok && !s.saving {
+		if s, ok := s.(*Store); ok && !s.byName {
 			return taker{s}
 		}
 		return nil
 	}
-	inmemory.PutBan = func(s store.Store, key *store.Key, ban store.Ban) {
-		s.(*Store).adoptBan(s.(*Store).idOf(key), ban)
+	inmemory.StartFollowing = func(s store.Store) inmemory.Follower {
+		s.(*Store).byName = true
+		return follower{s.(*Store)}
 	}
 	inmemory.StartSaving = func(s store.Store) inmemory.Saver { return startSaving(s.(*Store)) }
 }

@@ -50,6 +50,7 @@ type Store struct {
 
 	manual manualBans
 	saving bool // see saving.go
+	byName bool // see idOf
 	secret [32]byte
 
 	logger  *slog.Logger

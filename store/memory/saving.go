@@ -20,7 +20,7 @@ type unsaved struct {
 }
 
 func startSaving(s *Store) saver {
-	s.saving = true
+	s.saving, s.byName = true, true
 	s.eachShard(func(sh *shard) { sh.unsaved = new(unsaved) })
 	return saver{s}
 }

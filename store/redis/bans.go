@@ -41,7 +41,7 @@ func (s *Store) banByHand(ctx context.Context, target store.Target, d time.Durat
 const (
 	manualPart = 'm' // the last target listed
 	redisPart  = 'r' // the last member of the index that was read
-	outagePart = 'o' // the fallback's cursor
+	outagePart = 'o' // the name of the last key listed
 )
 
 func cursorAt(part byte, place string) string {
@@ -49,7 +49,7 @@ func cursorAt(part byte, place string) string {
 }
 
 // Bans implements [store.Store]. It includes the bans that this instance
-// started during an outage.
+// started during an outage, and has yet to tell Redis of.
 func (s *Store) Bans(ctx context.Context, sel store.Selector, cursor string, size int) (store.Page, error) {
 	if cursor == "" {
 		cursor = cursorAt(manualPart, "")
@@ -114,16 +114,17 @@ func (l *listing) addEarned(ctx context.Context, after string) error {
 	})
 }
 
-func (l *listing) addFromOutages(ctx context.Context, cursor string) error {
-	page, err := l.fallback.Bans(ctx, l.sel, cursor, l.room())
-	if l.room() == 0 && len(page.Bans) > 0 {
-		l.page.Next = cursorAt(outagePart, cursor)
-		return err
+func (l *listing) addFromOutages(_ context.Context, after string) error {
+	bans := slices.DeleteFunc(l.journal.bansInForce(l.sel, l.now()), func(ban store.Ban) bool { return l.names.of(ban) <= after })
+	slices.SortFunc(bans, func(a, b store.Ban) int { return cmp.Compare(l.names.of(a), l.names.of(b)) })
+	if room := l.room(); len(bans) > room {
+		if bans = bans[:room]; room > 0 {
+			after = l.names.of(bans[room-1])
+		}
+		l.page.Next = cursorAt(outagePart, after)
 	}
-	if l.page.Bans = append(l.page.Bans, l.onRedisClock(page.Bans)...); page.Next != "" {
-		l.page.Next = cursorAt(outagePart, page.Next)
-	}
-	return err
+	l.page.Bans = append(l.page.Bans, l.onRedisClock(bans)...)
+	return nil
 }
 
 // indexed is a member of an index, and the record that its key now holds.
@@ -218,6 +219,7 @@ func (s *Store) Lift(ctx context.Context, sel store.Selector) ([]store.Ban, erro
 	if err = cmp.Or(err, removeErr); err != nil {
 		return nil, err
 	}
+	ch.at = s.now()
 	lifted = append(lifted, s.liftHere(ch)...)
 	if _, err = s.announce(ctx, ch); err != nil {
 		return nil, err
@@ -253,10 +255,8 @@ func (s *Store) Reset(ctx context.Context, key store.Key) error {
 	if err != nil {
 		return err
 	}
-	if s.known.forget(&key); key.OnlyNamed() {
-		s.liftHere(ch) // its fingerprint may not be the key's
-	}
-	_ = s.fallback.Reset(ctx, key) // it never fails
+	ch.at = s.now()
+	s.liftHere(ch)
 	if _, err = s.announce(ctx, ch); err != nil {
 		return err
 	}

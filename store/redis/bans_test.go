@@ -94,3 +94,16 @@ func TestManyBansAreListedAndLiftedInSmallSteps(t *testing.T) {
 	equal(t, "bans left", in.Stats().Bans, 0)
 	equal(t, "keys left", len(server.Do("KEYS", in.names.base+"r@*")), 0)
 }
+
+func TestBanWhoseIndexWasEvictedIsListedOnceItRefuses(t *testing.T) {
+	t.Parallel()
+	server, clock := redistest.Start(t), new(storetest.Clock)
+	in, check := open(t, Options{URL: server.URL(), clock: clock.Now}), rule("r", 1, time.Minute, time.Hour)
+	in.expect(check, shared, store.Admitted, store.Banned)
+	server.Do("DEL", in.names.bans, in.names.offences)
+	clock.Advance(time.Second)
+	in.expect(check, shared, store.Banned)
+	equal(t, "bans listed", len(in.list(store.Selector{}, 5)), 1)
+	in.unban(check.Client.String())
+	in.expect(check, shared, store.Admitted)
+}

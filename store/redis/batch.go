@@ -149,9 +149,19 @@ func (br *batcher) watch(b *batch) {
 		case <-time.After(pause):
 		}
 		if br.link.failing() || time.Since(b.opened) >= mostTimeouts*timeout {
-			b.finish(nil, 0, errLate)
+			br.giveUp(b)
 			return
 		}
+	}
+}
+
+func (br *batcher) giveUp(b *batch) {
+	br.mu.Lock()
+	defer br.mu.Unlock()
+	if b.taken {
+		b.finish(nil, 0, errLate)
+	} else {
+		b.finish(nil, 0, notSentError{errLate})
 	}
 }
 

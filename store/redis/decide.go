@@ -21,8 +21,8 @@ const (
 // Decide implements [store.Store].
 //
 // A refusal is repeated from memory, and put to Redis once a second. A query
-// with a key of which nothing is known, and whose wait may be longer, takes the
-// next second's call early. If that is taken, such a key is reported as unused.
+// with a key that has not been heard of lately, and whose wait may be longer,
+// goes to Redis all the same.
 func (s *Store) Decide(ctx context.Context, q *store.Query) error {
 	for i := range q.Checks {
 		if check := &q.Checks[i]; check.Leases() && check.Mode != store.Look {
@@ -38,16 +38,24 @@ func (s *Store) decide(ctx context.Context, q *store.Query) error {
 	for {
 		now, keys := s.now(), s.known.lookUp(room[:0], q)
 		if q.Offline || s.link.down.Load() {
-			return s.decideInOutage(q, keys)
-		}
-		if now < s.outageBansUntil.Load() && s.bannedInOutage(q) {
-			return s.decideFromMemory(q, keys)
+			return s.decideInOutage(q, nil)
 		}
 		k := answerFromKnown(q, keys, now)
 		if k == nil {
 			return s.askRedis(ctx, q, keys)
 		}
-		if !mayAskAgain(q, keys, k, now) || awaited != nil && k != awaited {
+		due := k.due <= now && (awaited == nil || k == awaited)
+		// A question that is due may bring the keys up to date that are known at all.
+		unheardOf := func(k *known) bool { return k == nil || !due && k.heard+watchFor <= now }
+		if mayWaitLonger(q, keys, unheardOf) {
+			return s.askRedis(ctx, q, keys)
+		}
+		if !due {
+			for i, k := range keys {
+				if check := &q.Checks[i]; unheardOf(k) && check.Result.Verdict == store.Admitted {
+					check.Usage = check.Usage[:0]
+				}
+			}
 			return nil
 		}
 		asking := k.asking.Load()
@@ -65,19 +73,26 @@ func (s *Store) decide(ctx context.Context, q *store.Query) error {
 			return ctx.Err()
 		}
 		if s.link.failing() {
-			return s.decideInOutage(q, keys)
+			return s.decideInOutage(q, nil)
 		}
 	}
 }
 
-// mayAskAgain reports whether q, which refuser refuses, is to go to Redis all the same.
-func mayAskAgain(q *store.Query, keys []*known, refuser *known, now int64) bool {
-	for i, k := range keys {
-		if (k == nil || k.keepUntil <= now) && !q.Checks[i].Shadow {
-			return refuser.due-askAfter <= now
+// mayWaitLonger reports whether a key that has not been heard of lately could
+// refuse q for longer than the others do.
+func mayWaitLonger(q *store.Query, keys []*known, unheardOf func(*known) bool) bool {
+	var wait time.Duration
+	for i := range q.Checks {
+		if check := &q.Checks[i]; refuses(check) {
+			wait = max(wait, check.Result.Wait)
 		}
 	}
-	return refuser.due <= now
+	for i, k := range keys {
+		if check := &q.Checks[i]; unheardOf(k) && !check.Shadow && check.MayWaitLonger(wait) {
+			return true
+		}
+	}
+	return false
 }
 
 // answerFromKnown fills in q from what is known, and returns the most recently
@@ -141,7 +156,7 @@ func (s *Store) askRedis(ctx context.Context, q *store.Query, keys []*known) err
 	case ctx.Err() != nil:
 		return ctx.Err()
 	default:
-		return s.decideInOutage(q, keys)
+		return s.decideInOutage(q, err)
 	}
 }
 
@@ -161,16 +176,24 @@ func (s *Store) readAnswers(q *store.Query, keys []*known, b *batch, at int, lif
 	for i := range q.Checks {
 		watch = watch || refuses(&q.Checks[i])
 	}
+	charged := admitted(q)
 	for i, st := range states {
-		if check := &q.Checks[i]; check.Leases() && len(check.Limits) == 0 && len(check.Bans) == 0 {
+		check := &q.Checks[i]
+		if check.Leases() && len(check.Limits) == 0 && len(check.Bans) == 0 {
 			continue // another check may have the same key
 		}
 		var k *known
 		if st.ok {
-			k = learn(&q.Checks[i], parseState(st.value, q.Now), keys[i], b.sent, q.Now, watch)
+			k = learn(check, parseState(st.value, q.Now), keys[i], b.sent, q.Now, watch)
 		}
 		if k != nil || keys[i] != nil {
-			s.known.replace(&q.Checks[i].Key, keys[i], k, lifts)
+			s.known.replace(&check.Key, keys[i], k, lifts)
+		}
+		if q.Fallback && s.known.lifts.Load() == lifts {
+			s.mirror(check, charged && counts(check), q.Now, keys[i], k)
+		}
+		if check.Result.NewBan {
+			s.replica.recount.Store(true)
 		}
 	}
 	return nil
@@ -191,8 +214,6 @@ func learn(check *store.Check, st state, old *known, heard, redisNow int64, watc
 		if k.due = heard - askAfter; old.wasRefused() {
 			k.due = min(max(k.due, old.due), heard) + askRefundableAfter
 		}
-	} else if old.wasRefused() && refuses(check) {
-		k.due += min(max(0, old.due-heard), askAfter)
 	}
 	if watch {
 		k.watchUntil = heard + watchFor

@@ -32,8 +32,7 @@ type known struct {
 	rank      rank
 
 	heard int64 // when the question was sent
-	// due is when a refusal is next put to Redis: askAfter after heard, or up to
-	// twice that if the question came early, so that they average one a second.
+	// due is when a refusal is next put to Redis.
 	due int64
 	// skew added to this process's time gives Redis's, or slightly later, so
 	// that a refusal here never outlasts Redis's.
@@ -191,13 +190,6 @@ func (c *knownKeys) drop(picks func(*known) bool) {
 // sweep drops what can no longer refuse anything.
 func (c *knownKeys) sweep(now int64) {
 	c.drop(func(k *known) bool { return k.keepUntil <= now })
-}
-
-// forget drops a key that was reset.
-func (c *knownKeys) forget(key *store.Key) {
-	c.lifts.Add(1)
-	id := key.Fingerprint()
-	c.change(c.shard(id), func(sh *knownShard) { sh.delete(id) })
 }
 
 // follow drops the keys that some lifts and resets have cleared, in one walk.

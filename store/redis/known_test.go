@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"runtime"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -28,8 +27,8 @@ func TestFloodCostsOneCallASecond(t *testing.T) {
 	floods := map[string]func(i int) []store.Check{
 		"banned":  func(int) []store.Check { return []store.Check{banning} },
 		"limited": func(int) []store.Check { return []store.Check{limiting} },
-		"banned, under other rules with ever new keys": func(i int) []store.Check {
-			return []store.Check{rule("all", 100, time.Minute), byPath(rule("hot", 5, time.Minute, time.Hour), strconv.Itoa(i)), banning}
+		"banned, with ever new keys under a rule that cannot refuse for as long": func(i int) []store.Check {
+			return []store.Check{rule("all", 100, time.Minute), byPath(rule("hot", 5, time.Minute, 10*time.Minute), strconv.Itoa(i)), banning}
 		},
 		"banned and limited": func(int) []store.Check { return []store.Check{limiting, banning} },
 	}
@@ -39,11 +38,6 @@ func TestFloodCostsOneCallASecond(t *testing.T) {
 		in := open(t, Options{URL: server.URL(), Prefix: name, clock: clock.Now})
 		in.decide(checks(0)...)
 		in.decide(checks(0)...)
-		// A flood of new keys takes each call a second early, so it opens with two.
-		opening := server.ScriptCalls()
-		in.decide(checks(-1)...)
-		early := server.ScriptCalls() - opening
-		equal(t, name+": takes a call early", early == 1, strings.Contains(name, "new keys"))
 		// The longer pauses make the others wait for the one that asks.
 		for i, pause := range []time.Duration{999 * time.Millisecond, time.Millisecond, time.Second, 5 * time.Second, time.Minute} {
 			clock.Advance(pause)
@@ -55,11 +49,7 @@ func TestFloodCostsOneCallASecond(t *testing.T) {
 				}
 			})
 			equal(t, name+": admitted", admitted.Load(), 0)
-			want := min(i, 1)
-			if pause > time.Second {
-				want += early // the flood begins anew
-			}
-			equal(t, fmt.Sprint(name, ": script calls after ", pause), server.ScriptCalls()-before, want)
+			equal(t, fmt.Sprint(name, ": script calls after ", pause), server.ScriptCalls()-before, min(i, 1))
 		}
 	}
 }
@@ -139,23 +129,24 @@ func TestKnownKeysStayWithinTheBoundAndGiveUpBansLast(t *testing.T) {
 	full := liveHeap()
 	clock.Advance(time.Hour)
 	in.known.sweep(in.now())
-	equal(t, "keys after they expired", in.Stats().Counters, 0)
+	equal(t, "keys after they expired", in.known.count.Load(), 0)
 	if freed := full - liveHeap(); freed > counted || freed < counted/3 {
 		t.Errorf("the sweep freed %d bytes of the %d counted; the heap had grown by %d", freed, counted, full-before)
 	}
 }
 
-func TestRepeatedRefusalHasTheLongerWaitOfAKeyUsedUpElsewhere(t *testing.T) {
+func TestRefusedClientThatChangesKeysIsToldTheTrueWait(t *testing.T) {
 	t.Parallel()
 	url, clock := redistest.Start(t).URL(), new(storetest.Clock)
 	here, elsewhere := open(t, Options{URL: url, clock: clock.Now}), open(t, Options{URL: url, clock: clock.Now})
 	short := rule("short", 1, time.Minute)
 	here.expect(short, shared, store.Admitted, store.Limited)
-	for i := range 3 {
+	for i := range 30 {
 		long := byPath(rule("long", 1, time.Hour), strconv.Itoa(i))
 		elsewhere.expect(long, shared, store.Admitted)
-		equal(t, fmt.Sprint("the other key's result in second ", i), here.decide(short, long).Checks[1].Result, store.Result{Verdict: store.Limited, Wait: time.Hour})
-		clock.Advance(time.Second)
-		here.expect(short, shared, store.Limited)
+		equal(t, fmt.Sprint("the result of key ", i), here.decide(short, long).Checks[1].Result, store.Result{Verdict: store.Limited, Wait: time.Hour})
+		clock.Advance(100 * time.Millisecond)
 	}
+	here.expect(short, shared, store.Limited)
+	equal(t, "limits told of a key that was not looked at", len(here.decide(short, rule("brief", 1, time.Second)).Checks[1].Usage), 0)
 }

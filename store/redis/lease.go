@@ -80,10 +80,7 @@ func (s *Store) decideWithLeases(ctx context.Context, q *store.Query) error {
 	}
 	err := s.decide(context.WithoutCancel(ctx), q)
 
-	answered, admitted := err == nil && !q.Degraded, err == nil
-	for i := range q.Checks {
-		admitted = admitted && (q.Checks[i].Shadow || q.Checks[i].Result.Verdict == store.Admitted)
-	}
+	answered, wasAdmitted := err == nil && !q.Degraded, err == nil && admitted(q)
 	now := s.now()
 	s.leases.mu.Lock()
 	defer s.leases.mu.Unlock()
@@ -92,7 +89,7 @@ func (s *Store) decideWithLeases(ctx context.Context, q *store.Query) error {
 			continue
 		}
 		check := &q.Checks[i]
-		granted := admitted && check.Result.Verdict == store.Admitted
+		granted := wasAdmitted && check.Result.Verdict == store.Admitted
 		if check.Mode == store.Adjust {
 			if answered && l.holders == 0 && !l.renewing {
 				l.lapses = 0

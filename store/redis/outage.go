@@ -2,110 +2,80 @@ package redis
 
 import (
 	"context"
-	"slices"
-	"time"
+	"errors"
 
-	"github.com/weirlimit/weir/internal/inmemory"
+	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/store"
 )
 
-func (s *Store) decideInOutage(q *store.Query, keys []*known) error {
+// The fallback store follows Redis's answers, so that an outage goes on from
+// them. It keeps this process's time, and queries keep Redis's.
+
+// decideInOutage decides q in memory. failure is the error of its call to Redis, if one was made.
+func (s *Store) decideInOutage(q *store.Query, failure error) error {
 	s.link.missed.Add(1)
 	if !q.Fallback {
 		return store.ErrUnavailable
 	}
-	err := s.decideFromMemory(q, keys)
-	q.Degraded = true
-	return err
-}
-
-// decideFromMemory asks the fallback store, but lets every refusal stand that
-// follows from what Redis last said.
-func (s *Store) decideFromMemory(q *store.Query, keys []*known) error {
-	now := s.now()
-	var room [4]finding
-	held, refused := room[:0], false
-	for i, k := range keys {
-		var f finding
-		if check := &q.Checks[i]; k != nil && check.Mode != store.Adjust {
-			f = k.judge(check, now+k.skew, nil)
-			refused = refused || f.refuses() && !check.Shadow
-		}
-		held = append(held, f)
-	}
-	if slices.ContainsFunc(held, func(f finding) bool { return f.startsBan }) {
-		s.startingBan.Lock()
-		defer s.startingBan.Unlock()
-	}
-	if err := s.askFallback(q, func(i int) bool { return refused || held[i].refuses() }); err != nil {
+	skew := s.skew.Load()
+	shiftReceipts(q, -skew)
+	defer shiftReceipts(q, skew)
+	if err := s.fallback.Decide(context.Background(), q); err != nil {
 		return err
 	}
-	for i, f := range held {
-		check := &q.Checks[i]
-		if f.refuses() {
-			s.uphold(check, keys[i], now)
-		}
-		if check.Result.NewBan && !check.Shadow {
-			s.noteOutageBan(now + check.Result.Wait.Microseconds())
-		}
-	}
+	_, unsent := errors.AsType[notSentError](failure)
+	s.journal.note(q, failure != nil && !unsent && !isReply(failure))
+	q.Now, q.Degraded = q.Now+skew, true
 	return nil
 }
 
-// askFallback decides q in memory, without charging the spared checks.
-func (s *Store) askFallback(q *store.Query, spared func(i int) bool) error {
+func shiftReceipts(q *store.Query, by int64) {
 	for i := range q.Checks {
-		if check := &q.Checks[i]; check.Mode == store.Charge && spared(i) {
-			check.Mode = store.Peek
-			defer func() { check.Mode = store.Charge }()
-		} else if cost := check.Cost; check.Mode == store.Adjust && spared(i) {
-			check.Cost = 0
-			defer func() { check.Cost = cost }()
+		if check := &q.Checks[i]; check.At != 0 {
+			check.At += by
 		}
 	}
-	return s.fallback.Decide(context.Background(), q)
 }
 
-// uphold merges the refusal that k holds into the fallback's answer.
-func (s *Store) uphold(check *store.Check, k *known, now int64) {
-	local, f := check.Result, k.judge(check, now+k.skew, check.Usage)
-	if local.Verdict == store.Admitted {
-		local.Wait = 0 // that was a delay
-	}
-	if local.Verdict > f.Verdict {
-		check.Result.Wait = max(local.Wait, f.Wait)
-		return
-	}
-	check.Result = f.Result
-	check.Result.Wait = max(local.Wait, f.Wait)
-	if !f.startsBan {
-		return
-	}
-	offences := int(k.banFor(check, now+k.skew).offence)
-	length := max(check.Result.Wait, check.Bans[min(offences, len(check.Bans)-1)])
-	until := time.UnixMicro(now).Add(length)
-	inmemory.PutBan(s.fallback, &check.Key, store.Ban{
-		Rule: k.rule, Key: k.key, Network: check.Client, Offence: offences + 1, Shadow: check.Shadow,
-		Until: until, Forget: until.Add(check.Forget),
-	})
-	check.Result = store.Result{Verdict: store.Banned, NewBan: true, Offence: int32(offences + 1), Wait: length}
-}
-
-func (s *Store) noteOutageBan(until int64) {
-	until += askAfter // the fallback read its clock a little later
-	for noted := s.outageBansUntil.Load(); noted < until; noted = s.outageBansUntil.Load() {
-		s.outageBansUntil.CompareAndSwap(noted, until)
-	}
-}
-
-// bannedInOutage reports whether a ban that Redis never saw refuses q.
-func (s *Store) bannedInOutage(q *store.Query) bool {
-	var bansOnly store.Query
+// admitted reports whether a query that has been decided was admitted.
+func admitted(q *store.Query) bool {
 	for i := range q.Checks {
-		if check := &q.Checks[i]; len(check.Bans) > 0 && !check.Shadow && check.Mode != store.Adjust {
-			bansOnly.Checks = append(bansOnly.Checks, store.Check{Key: check.Key, Bans: check.Bans, Mode: store.Look, Cost: 1})
+		if check := &q.Checks[i]; !check.Shadow && check.Result.Verdict != store.Admitted {
+			return false
 		}
 	}
-	isBanned := func(check store.Check) bool { return check.Result.Verdict == store.Banned }
-	return s.fallback.Decide(context.Background(), &bansOnly) == nil && slices.ContainsFunc(bansOnly.Checks, isBanned)
+	return true
+}
+
+// counts reports whether a check changes its counters if its query is admitted.
+func counts(check *store.Check) bool {
+	return check.Result.Verdict == store.Admitted && (check.Mode == store.Charge || check.Mode == store.Adjust) && check.Cost != 0
+}
+
+// mirror tells the fallback store of an answer that Redis gave at redisNow.
+// before and after are what was and is known of the key, or nil.
+func (s *Store) mirror(check *store.Check, charged bool, redisNow int64, before, after *known) {
+	skew := s.skew.Load()
+	if before != nil && check.Mode != store.Adjust && check.Result.Verdict < store.Limited {
+		if then := before.judge(check, redisNow, nil); then.refuses() { // Redis has lost or refunded some of it
+			_ = s.fallback.Reset(context.Background(), check.Key) // it never fails
+		}
+	}
+	var exact []algorithm.Counter
+	if after != nil {
+		for i := range check.Limits {
+			counter := after.counter(counterID(&check.Limits[i], check.Preflight))
+			exact = append(exact, counter.Later(-skew))
+		}
+		if ban := after.ban; ban.offence > 0 {
+			ban.until, ban.forget = ban.until-skew, ban.forget-skew
+			s.follower.PutBan(&check.Key, ban.export(after.rule, after.key))
+		}
+	}
+	receipt := check.At
+	if receipt != 0 {
+		check.At -= skew
+	}
+	s.follower.Follow(check, charged, redisNow-skew, exact)
+	check.At = receipt
 }

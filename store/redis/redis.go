@@ -3,8 +3,8 @@
 //
 // Decisions that wait at the same moment travel in one script call, and a key
 // that Redis has refused is refused from memory for a second at a time. While
-// Redis is out of reach, a query with Fallback is decided in this process, and
-// the store rejoins by itself.
+// Redis is out of reach, a query with Fallback is decided in this process, from
+// what it last saw. The store rejoins by itself, and adds what it counted.
 package redis
 
 import (
@@ -15,12 +15,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
 
+	"github.com/weirlimit/weir/internal/inmemory"
 	"github.com/weirlimit/weir/store"
 	"github.com/weirlimit/weir/store/memory"
 )
@@ -42,8 +44,9 @@ type Options struct {
 	Prefix string
 	// Timeout is how long a decision waits for Redis.
 	Timeout time.Duration
-	// MaxBytes bounds all per-client state in this process: a quarter for
-	// known refusals, the rest for counting during an outage. The default is
+	// MaxBytes bounds all per-client state in this process: half for the
+	// counters that an outage goes on from, a quarter for what it has to tell
+	// Redis, and a quarter for known refusals. The default is
 	// memory.DefaultMaxBytes. Nothing is reserved up front.
 	MaxBytes int64
 	// Logger hears when Redis is left and rejoined. The default is slog.Default().
@@ -76,11 +79,10 @@ type Store struct {
 	// skew is how far Redis's clock was ahead of now at the last sync.
 	skew atomic.Int64
 
-	fallback *memory.Store
-	// outageBansUntil is when the last ban that the fallback started ends.
-	outageBansUntil atomic.Int64
-	// startingBan is held while a ban starts from a count that Redis made.
-	startingBan sync.Mutex
+	fallback   *memory.Store
+	follower   inmemory.Follower // the fallback
+	journal    journal
+	catchingUp catchingUp
 
 	id      string // tells this store's own changes from others'
 	replica replica
@@ -114,8 +116,14 @@ func New(opts Options) (*Store, error) {
 	}
 	var watching sync.WaitGroup
 	s.stop = sync.OnceFunc(func() {
+		if !s.link.failing() {
+			_ = s.catchUp(life) // what is left is logged
+		}
 		end()
 		watching.Wait()
+		if s.sweep(); s.behind() {
+			opts.Logger.Warn("stopping before Redis has been told what was counted without it", "redis", target)
+		}
 		s.link.close()
 		_ = s.fallback.Close() // it never fails
 	})
@@ -185,19 +193,23 @@ func assemble(life context.Context, opts Options, target target) (*Store, error)
 
 	var err error
 	s.fallback, err = memory.New(memory.Options{
-		MaxBytes: opts.MaxBytes - opts.MaxBytes/4, Logger: opts.Logger,
+		MaxBytes: opts.MaxBytes / 2, Logger: opts.Logger,
 		Clock: func() time.Time { return time.UnixMicro(s.now()) },
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	s.follower, s.journal.budget = inmemory.StartFollowing(s.fallback), int(min(opts.MaxBytes/4, math.MaxInt32))
+	return s, nil
 }
 
 // Stats implements [store.Store]. Its count of bans may be 6 seconds old.
 func (s *Store) Stats() store.Stats {
 	stats := s.fallback.Stats()
 	stats.Kind, stats.Shared, stats.Degraded = "redis", true, s.link.down.Load()
-	stats.Bans += int(s.replica.earned.Load()) + len(s.manualBans(store.Selector{}))
+	stats.Bans = int(s.replica.earned.Load()) + len(s.manualBans(store.Selector{})) + len(s.journal.bansInForce(store.Selector{}, s.now()))
 	stats.Counters += int(s.known.count.Load())
-	stats.Bytes, stats.MaxBytes = stats.Bytes+s.known.bytes(), s.maxBytes
+	stats.Bytes, stats.MaxBytes = stats.Bytes+s.known.bytes()+int64(s.journal.size()), s.maxBytes
 	return stats
 }
 

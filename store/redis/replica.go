@@ -144,7 +144,9 @@ func (s *Store) readChanges(ctx context.Context, client rueidis.Client) error {
 	if clock, _ := replies[0].AsIntSlice(); len(clock) == 2 {
 		ahead = clock[0]*1e6 + clock[1] - sent
 	}
-	if s.clock == nil {
+	// A skew that stays the same lets a receipt find its charge in the fallback store.
+	took := s.now() - sent
+	if drift := ahead - s.skew.Load(); s.clock == nil && max(drift, -drift) > took {
 		s.skew.Store(ahead)
 	}
 	// Any error that remains is a foreign value, which reads as empty.
@@ -158,7 +160,7 @@ func (s *Store) readChanges(ctx context.Context, client rueidis.Client) error {
 	} else if r.lastChange != noChange { // the stream has been trimmed or lost
 		r.lastChange, r.stale = noChange, true
 	}
-	s.follow(entries, ahead-(s.now()-sent))
+	s.follow(entries, ahead-took)
 	return nil
 }
 
@@ -192,14 +194,17 @@ func (s *Store) follow(entries []rueidis.XRangeEntry, ahead int64) {
 // bans that only it held.
 func (s *Store) liftHere(changes ...change) (lifted []store.Ban) {
 	s.known.follow(changes)
-	for _, ch := range changes {
-		bans, _ := s.fallback.Lift(context.Background(), ch.selector()) // it never fails
-		lifted = append(lifted, bans...)
+	for _, ch := range changes { // the memory store never fails
+		if ch.Kind == changeLift {
+			_, _ = s.fallback.Lift(context.Background(), ch.selector())
+		} else if key, ok := store.NamedKey(ch.Rule, ch.Key, store.Fingerprint{}); ok {
+			_ = s.fallback.Reset(context.Background(), key)
+		}
 	}
-	return s.onRedisClock(lifted)
+	return s.onRedisClock(s.journal.yield(changes, s.now()))
 }
 
-// onRedisClock converts the times of the fallback's bans.
+// onRedisClock converts the times of the journal's bans.
 func (s *Store) onRedisClock(bans []store.Ban) []store.Ban {
 	skew := micros(s.skew.Load())
 	for i := range bans {

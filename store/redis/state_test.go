@@ -188,7 +188,7 @@ func TestDamagedValueHarmsNoOtherDecision(t *testing.T) {
 		if both.Checks[0].Result.Verdict == store.Admitted {
 			charges++
 		}
-		if alone.Degraded || both.Degraded || both.Checks[1].Usage[0].Remaining != 1e6-charges {
+		if alone.Degraded || both.Degraded || in.used(bystander) != charges {
 			t.Fatalf("after the value %x: %+v, then %+v", value, alone, both)
 		}
 		if wait := alone.Checks[0].Result.Wait; wait < 0 || wait > micros(horizon) {

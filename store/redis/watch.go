@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -22,12 +23,14 @@ func (s *Store) watch(life context.Context) {
 		select {
 		case <-life.Done():
 		case <-sweeps.C:
-			s.known.sweep(s.now())
+			s.sweep()
 		case <-s.link.doubt:
 			work = s.check
 		case <-retries.C:
 			if s.link.reportMissed(missedInterval); s.link.down.Load() {
 				work = s.check
+			} else {
+				work = func(ctx context.Context) { _ = s.catchUp(ctx) } // a failure raises a doubt
 			}
 		case <-polls.C:
 			work = func(ctx context.Context) { _ = s.poll(ctx) } // a failure raises a doubt
@@ -46,11 +49,22 @@ func (s *Store) check(life context.Context) {
 	err := s.link.connect()
 	if err == nil && wasDown {
 		s.link.silent.Store(false)
-		if err = s.sync(life); err == nil {
-			s.link.rejoin()
-		}
+		err = cmp.Or(s.sync(life), s.catchUp(life))
 	}
 	if err != nil {
 		s.link.leave(err)
+		return
+	}
+	if wasDown {
+		s.link.rejoin()
+	}
+	_ = s.catchUp(life) // with what was counted meanwhile; a failure raises a doubt
+}
+
+// sweep frees what has ended.
+func (s *Store) sweep() {
+	s.known.sweep(s.now())
+	if dropped := s.journal.sweep(s.now()); dropped > 0 {
+		s.link.logger.Warn("memory is full, so Redis will not be told of some counts or bans; consider raising max_memory", "dropped", dropped)
 	}
 }

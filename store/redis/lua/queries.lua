@@ -1,6 +1,6 @@
 -- Decides the queries that remain, by the same rules as store/memory.
 
-local CHARGE, ADJUST, LOOK, RENEW = 0, 2, 3, 4
+local CHARGE, ADJUST, LOOK, RENEW, IMPOSE = 0, 2, 3, 4, 5
 local ADMITTED, CROWDED, LIMITED, BANNED = 0, 1, 2, 3
 local CHECK, TERMS, LIMIT = '<IBBBBBBddI', '<ddBIdddBc0', '<dBdddB'
 local filled, detailsSize = 1, 0
@@ -67,7 +67,7 @@ local function run(k, begin, trusting, refused, held)
   if bans == 1 and mode ~= ADJUST and (refusal > 0 or not alone) then
     -- A ban starts only once nothing is charged.
     local banValue, banExpiry, banWait, itsOffence, isNew =
-      judgeBan(key, value, at, shadow, refusal, refusal > 0 and not change and mode ~= LOOK)
+      judgeBan(key, value, at, shadow, refusal, mode == LOOK, refusal > 0 and not change, mode == IMPOSE and cost)
     if banWait then verdict, value, expiry, refusal, offence, new = BANNED, banValue, banExpiry, banWait, itsOffence, isNew end
   end
   if verdict ~= ADMITTED then

@@ -1,0 +1,56 @@
+package memory
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weirlimit/weir/internal/algorithm"
+	"github.com/weirlimit/weir/store"
+)
+
+// follower implements [inmemory.Follower].
+type follower struct{ *Store }
+
+func (s follower) PutBan(key *store.Key, ban store.Ban) { s.adoptBan(s.idOf(key), ban) }
+
+func (s follower) Follow(check *store.Check, charged bool, at int64, exact []algorithm.Counter) {
+	key := s.idOf(&check.Key)
+	sh := s.lockShard(key)
+	defer sh.mu.Unlock()
+	now := sh.observe(at)
+	var c counter
+	for i := range check.Limits {
+		limit, usage := &check.Limits[i], check.Usage[i]
+		changed := sh.read(&c, key.counter(limit, check.Preflight), limit, now)
+		sh.spare(&c, 3)
+		seen := algorithm.Sighting{At: at, Used: limit.Burst - usage.Remaining + usage.Debt, Reset: usage.Reset.Microseconds()}
+		switch {
+		case !charged:
+		case check.Cost < 0:
+			changed = c.Adjust(&c.limit, now, cmp.Or(check.At, at), check.Cost, false) || changed
+		case check.Mode == store.Charge || check.At == 0:
+			seen.Own, seen.OwnAt = check.Cost, check.Receipt(at)
+		}
+		if exact != nil && sh.adopt(&c, exact[i], now) || c.Raise(&c.limit, now, seen) || changed {
+			sh.save(&c, now)
+		}
+		if c.slot != nil && check.Result.Verdict >= store.Limited && !check.Shadow {
+			c.slot.stamp |= flagRefused
+		}
+	}
+}
+
+// adopt replaces c with a counter from elsewhere, if that is sound and holds as much.
+func (sh *shard) adopt(c *counter, other algorithm.Counter, now int64) bool {
+	other.Advance(&c.limit, now)
+	byExpiry := func(a, b algorithm.Hit) int { return cmp.Compare(a.Expires(), b.Expires()) }
+	if other.Expires <= now || other.Used < c.Used || c.limit.Kind == algorithm.Bucket && other.Expires < c.Expires ||
+		len(other.Hits) > algorithm.MaxHits || !slices.IsSortedFunc(other.Hits, byExpiry) {
+		return false
+	}
+	c.Hits = c.Hits[:0]
+	sh.spare(c, len(other.Hits))
+	other.Hits = append(c.Hits, other.Hits...)
+	c.Counter = other
+	return true
+}

@@ -1,0 +1,162 @@
+package redis
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/weirlimit/weir/store"
+)
+
+const (
+	// impose is the script's mode for a ban that was decided elsewhere. The check's cost is the offence.
+	impose = renew + 1
+	// onceFor is how long Redis remembers that it has had a part of the journal.
+	onceFor = time.Hour
+)
+
+// catchingUp is the part of the journal that is on its way to Redis. Each of its
+// queries has a [store.Once] check, so it can be sent until a reply comes.
+type catchingUp struct {
+	mu      sync.Mutex
+	queries [][]store.Check
+	// doubtful is when the next call was first sent without a reply; zero if never.
+	doubtful time.Time
+}
+
+// behind reports whether Redis has yet to be told of something.
+func (s *Store) behind() bool {
+	s.catchingUp.mu.Lock()
+	defer s.catchingUp.mu.Unlock()
+	return len(s.catchingUp.queries) > 0 || s.journal.size() > 0
+}
+
+// catchUp adds the journal to Redis, bans first, for about retryInterval at most.
+func (s *Store) catchUp(ctx context.Context) error {
+	if !s.behind() {
+		return nil
+	}
+	c := &s.catchingUp
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := s.sync(ctx); err != nil { // the journal yields to the lifts that it brings
+		return err
+	}
+	for began := time.Now(); time.Since(began) < retryInterval; {
+		if bans := s.journal.someBans(); len(bans) > 0 {
+			if err := s.imposeBans(ctx, bans); err != nil {
+				return err
+			}
+			continue
+		}
+		if len(c.queries) == 0 {
+			if c.queries = s.journal.take(s.now(), s.skew.Load()); len(c.queries) == 0 {
+				break
+			}
+		}
+		count := 0
+		for checks := 0; count < len(c.queries) && checks < batchChecks; count++ {
+			checks += len(c.queries[count])
+		}
+		if c.doubtful.IsZero() {
+			c.doubtful = time.Now()
+		}
+		if time.Since(c.doubtful) < onceFor {
+			if err := s.sendQueries(ctx, c.queries[:count]...); err != nil {
+				return err
+			}
+		}
+		c.queries, c.doubtful = c.queries[count:], time.Time{}
+	}
+	return nil
+}
+
+// imposeBans may be repeated, since a ban is never shortened and an offence never counted again.
+func (s *Store) imposeBans(ctx context.Context, bans []*outageBan) error {
+	now := time.UnixMicro(s.now())
+	var queries [][]store.Check
+	for _, ban := range bans {
+		left := max(0, ban.Until.Sub(now))
+		queries = append(queries, []store.Check{{
+			Key: ban.key, Mode: impose, Cost: int64(ban.Offence), Shadow: ban.Shadow, Client: ban.Network,
+			Bans: []time.Duration{left}, Forget: max(0, ban.Forget.Sub(now)-left),
+		}})
+	}
+	if err := s.sendQueries(ctx, queries...); err != nil {
+		return err
+	}
+	s.replica.recount.Store(true)
+	s.journal.dropBans(bans)
+	return nil
+}
+
+func (s *Store) sendQueries(ctx context.Context, queries ...[]store.Check) error {
+	return s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
+		b := newBatch()
+		for _, checks := range queries {
+			b.draft.add(s.batcher, &store.Query{Checks: checks}, make([]*known, len(checks)))
+		}
+		_, err := s.batcher.run(ctx, client, b)
+		return err
+	})
+}
+
+func (j *journal) someBans() (some []*outageBan) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, ban := range j.bans {
+		if some = append(some, ban); len(some) == batchChecks {
+			break
+		}
+	}
+	return some
+}
+
+func (j *journal) dropBans(bans []*outageBan) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, ban := range bans {
+		if id := ban.key.Fingerprint(); j.bans[id] == ban {
+			j.dropBan(id)
+		}
+	}
+}
+
+// take removes some tallies, or else some replays, and returns the queries that
+// put them in a Redis whose clock is ahead by skew. It returns none only if
+// nothing is left.
+func (j *journal) take(now, skew int64) (queries [][]store.Check) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	// A query names a key once, so each takes the next adjustment of every tally.
+	for id, t := range j.tallies {
+		for i, check := range t.adjustments(now) {
+			if i == len(queries) {
+				queries = append(queries, nil)
+			}
+			queries[i] = append(queries[i], check)
+		}
+		if j.dropTally(id); len(queries) > 0 && len(queries[0]) == batchChecks-1 {
+			break
+		}
+	}
+	if len(queries) == 0 {
+		count := min(len(j.replays), batchChecks)
+		queries, j.replays = slices.Clone(j.replays[:count]), j.replays[count:]
+		for _, checks := range queries {
+			j.bytes -= len(checks) * replayBytes
+		}
+		if len(j.replays) == 0 {
+			j.replays = nil
+		}
+	}
+	for i, checks := range queries {
+		shiftReceipts(&store.Query{Checks: checks}, skew)
+		queries[i] = append(checks, store.Once(rand.Text(), onceFor))
+	}
+	return queries
+}
