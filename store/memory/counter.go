@@ -99,26 +99,27 @@ func (sh *shard) pack(c *counter, flags, now int64) {
 	c.slot.stamp = c.Expires<<flagBits | flags
 }
 
-// packLog stores several hits, and returns the flags that say where.
+// packLog stores several hits, and returns the flags that say where. In a table
+// with logs no short log is in a block, and making room relies on that.
 func (sh *shard) packLog(c *counter, now int64) (flags int64) {
 	if isShort(c.Hits, c.Expires) {
 		flags = flagShort
 	}
-	s := c.slot
-	if s != nil && flags != 0 && sh.table.logs != nil {
-		sh.arena.release(s)
-		s.value = sh.table.logOf(s).pack(c.Hits)
-		return flags
-	}
-	// A log that was moved out to grow gets the size that it needs now, with a
-	// spare cell that keeps the next hit from moving it again.
-	if s == nil || !s.has(flagBlock) || !sh.arena.holds(block(s.value), c.Hits) {
+	beside := func() bool { return flags == flagShort && sh.table.logs != nil }
+	if s := c.slot; s == nil || !beside() && (!s.has(flagBlock) || !sh.arena.holds(block(s.value), c.Hits)) {
 		if s != nil {
 			sh.arena.release(s)
 		}
+		// One spare cell keeps the next hit from moving the log again.
 		size := sizeFor(len(c.Hits) + 1)
-		sh.place(c, need{cells: cellsOf(size)}, now)
-		c.slot.value = uint64(sh.arena.take(size))
+		if sh.place(c, need{cells: cellsOf(size)}, now); !beside() {
+			c.slot.value = uint64(sh.arena.take(size))
+		}
+	}
+	if beside() {
+		sh.arena.release(c.slot)
+		c.slot.value = sh.table.logOf(c.slot).pack(c.Hits)
+		return flags
 	}
 	c.slot.value = uint64(sh.arena.keep(block(c.slot.value), c.Hits, c.Used))
 	return flags | flagBlock

@@ -189,3 +189,33 @@ func TestTableAgreesWithAMap(t *testing.T) {
 		}
 	}
 }
+
+// Making room counts on these, in every layout and under any pressure.
+func TestShardsKeepTheirBooks(t *testing.T) {
+	t.Parallel()
+	random, now := rand.New(rand.NewPCG(3, 4)), time.Now()
+	a := newAsker(t, Options{MaxBytes: MinMaxBytes, Clock: func() time.Time { return now }})
+	_ = a.Close() // the sweeper must not read the clock
+	a.window = time.Minute
+	sh, check := &a.shards[0], &a.query.Checks[0]
+	for range 150 {
+		clients, pause := 1<<random.IntN(12), time.Duration(1)<<random.IntN(18)*time.Microsecond
+		for range 500 {
+			now = now.Add(pause)
+			if check.Mode, check.Cost = store.Charge, 1; random.IntN(20) == 0 {
+				check.Mode, check.Cost, check.At = store.Adjust, random.Int64N(7)-3, now.Add(-pause*time.Duration(random.IntN(9))).UnixMicro()
+			}
+			a.ask("r", random.IntN(clients), 100)
+		}
+		live := sh.measure().total()
+		if sh.table.logs == nil {
+			live.cells += live.shortCells
+		}
+		if live.slots != sh.table.used || live.cells != sh.arena.inUse || sh.bytes() > sh.budget {
+			t.Fatalf("%+v is held in %d slots, %d cells and %d of %d bytes", live, sh.table.used, sh.arena.inUse, sh.bytes(), sh.budget)
+		}
+		if random.IntN(4) == 0 {
+			sh.sweep(now.UnixMicro())
+		}
+	}
+}

@@ -67,32 +67,33 @@ func readHead(tx *bbolt.Tx) (h head, err error) {
 	return h, nil
 }
 
-// readParts shows apply a batch of the parts that follow the number seen, joined.
-// It returns how far it came, and the first fault, past which it reads on.
-func readParts(tx *bbolt.Tx, seen uint64, apply func([]byte) error) (_ uint64, more bool, fault error) {
-	var batch []byte
-	defer func() { // also when a damaged page ends the reading with a panic
-		if err := apply(batch); err != nil {
-			fault = damaged(err)
-		}
-	}()
+// batch is some parts that were read, joined.
+type batch struct {
+	content []byte
+	last    uint64 // the number of the last of them
+	more    bool
+}
+
+// read adds the parts that follow b.last, up to about batchBytes. It returns the
+// first fault, past which it reads on.
+func (b *batch) read(tx *bbolt.Tx) (fault error) {
 	bucket := tx.Bucket(partsBucket)
 	cursor := bucket.Cursor()
-	key, value := cursor.Seek(partKey(seen + 1))
+	key, value := cursor.Seek(partKey(b.last + 1))
 	for read := 0; key != nil && read < batchBytes; key, value = cursor.Next() {
-		seen, read = seen+1, read+len(value)+1
+		b.last, read = b.last+1, read+len(value)+1
 		content, ok := unseal(key, value)
-		if !ok || binary.BigEndian.Uint64(key) != seen {
-			fault = cmp.Or(fault, damaged(fmt.Errorf("part %d is missing or has the wrong checksum", seen)))
+		if !ok || binary.BigEndian.Uint64(key) != b.last {
+			fault = cmp.Or(fault, damaged(fmt.Errorf("part %d is missing or has the wrong checksum", b.last)))
 		}
 		if ok {
-			batch, seen = append(batch, content...), max(seen, binary.BigEndian.Uint64(key))
+			b.content, b.last = append(b.content, content...), max(b.last, binary.BigEndian.Uint64(key))
 		}
 	}
-	if key == nil && seen != bucket.Sequence() {
-		fault = cmp.Or(fault, damaged(fmt.Errorf("it ends at part %d of %d", seen, bucket.Sequence())))
+	if b.more = key != nil; !b.more && b.last != bucket.Sequence() {
+		fault = cmp.Or(fault, damaged(fmt.Errorf("it ends at part %d of %d", b.last, bucket.Sequence())))
 	}
-	return seen, key != nil, fault
+	return fault
 }
 
 // appender adds parts to a file, a batch at a time. After a failure it does nothing.

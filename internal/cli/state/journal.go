@@ -51,20 +51,23 @@ func (j *journal) pull() (fault error) {
 		j.stale = true // losing the file loses nothing: it is written again
 		return nil
 	}
-	for more := true; more; {
-		more = false
+	for b := (batch{more: true}); b.more; {
+		b = batch{content: b.content[:0], last: j.seen}
 		fault = cmp.Or(fault, transact(j.path, os.O_RDONLY, func(tx *bbolt.Tx) error {
 			h, err := readHead(tx)
 			if err != nil {
 				return err
 			}
 			if !bytes.Equal(h.Secret, j.head.Secret) || tx.Bucket(partsBucket).Sequence() < j.seen {
-				j.seen, j.stale = 0, true
+				b.last, j.stale = 0, true
 			}
-			j.head, j.size = h, tx.Size()
-			j.seen, more, err = readParts(tx, max(j.seen, h.After), j.apply)
-			return err
+			j.head, j.size, b.last = h, tx.Size(), max(b.last, h.After)
+			return b.read(tx)
 		}))
+		j.seen = b.last
+		if err := j.apply(b.content); err != nil {
+			fault = cmp.Or(fault, damaged(err))
+		}
 	}
 	return fault
 }
