@@ -3,48 +3,31 @@ package weir
 import (
 	"context"
 	"net/netip"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/weirlimit/weir/internal/netset"
 	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/support"
 	"github.com/weirlimit/weir/store"
 )
+
+func (l *Limiter) desk() *support.Desk { return &support.Desk{Engine: l.core} }
 
 // Ban refuses every request from an address or a CIDR for d, even if it is on
 // the allow list.
 func (l *Limiter) Ban(ctx context.Context, address string, d time.Duration) (store.Ban, error) {
-	network, err := l.core.Policy().ParseClient(address)
+	bans, err := l.desk().Ban(ctx, support.Subject{Address: address}, d)
 	if err != nil {
 		return store.Ban{}, err
 	}
-	if d < store.MinWindow || d > store.MaxDuration {
-		return store.Ban{}, policy.Invalid("a ban must last from 1ms to 10y; to shut an address out for good, list it under deny")
-	}
-	ban, err := l.Store().Ban(ctx, network, d)
-	if err == nil {
-		l.logger.WarnContext(ctx, "banned", "client", netset.Format(network), "for", d, "manual", true)
-	}
-	return ban, err
+	return bans[0], nil
 }
 
-// Unban frees an address or a CIDR. It lifts every ban, manual or earned, whose
-// network overlaps it, with the counters and records behind them, and returns
-// those bans. It also clears the client's counters under rules keyed by ip or
-// network alone.
+// Unban frees an address or a CIDR. It lifts the manual ban on exactly that and
+// the bans earned from it, with the counters and records behind them, and returns
+// those bans. It also clears the client's counters under rules that count by its
+// address alone. Status tells what still holds, such as a ban on a wider network.
 func (l *Limiter) Unban(ctx context.Context, address string) ([]store.Ban, error) {
-	network, err := l.core.Policy().ParseClient(address)
-	if err != nil {
-		return nil, err
-	}
-	lifted, err := l.lift(ctx, store.Selector{Network: network})
-	for _, check := range l.checksOfClient(network) {
-		if err == nil {
-			err = l.Store().Reset(ctx, check.Key)
-		}
-	}
-	return lifted, err
+	return l.desk().Free(ctx, support.Subject{Address: address}, false)
 }
 
 // UnbanKey frees one key of a rule, and returns the bans that it lifted. The key
@@ -53,40 +36,7 @@ func (l *Limiter) UnbanKey(ctx context.Context, rule, key string) ([]store.Ban, 
 	if rule == "" || key == "" {
 		return nil, policy.Invalid("freeing a key takes the rule's name and the key")
 	}
-	lifted, err := l.lift(ctx, store.Selector{Rule: rule, Key: key})
-	if err != nil {
-		return lifted, err
-	}
-	p := l.core.Policy()
-	r := p.Rule(rule)
-	if r == nil {
-		if len(lifted) == 0 {
-			err = policy.Invalid("there is no rule named %.80q", rule)
-		}
-		return lifted, err
-	}
-	var reading policy.Reading
-	if err := reading.SelectKey(p, r, key); err != nil {
-		return lifted, err
-	}
-	for _, cover := range reading.Covers {
-		more, err := l.lift(ctx, store.Selector{Rule: rule, Key: cover.Key.String()})
-		if lifted = append(lifted, more...); err == nil {
-			err = l.Store().Reset(ctx, cover.Key)
-		}
-		if err != nil {
-			return lifted, err
-		}
-	}
-	return lifted, nil
-}
-
-func (l *Limiter) lift(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
-	lifted, err := l.Store().Lift(ctx, sel)
-	for _, ban := range lifted {
-		l.logger.InfoContext(ctx, "unbanned", "rule", ban.Rule, "key", ban.Key, "client", netset.Format(ban.Network), "manual", ban.Manual())
-	}
-	return lifted, err
+	return l.desk().Free(ctx, support.Subject{Rule: rule, Key: key}, false)
 }
 
 // ClientStatus is where a client stands.
@@ -96,7 +46,8 @@ type ClientStatus struct {
 	Allowed, Denied bool
 	// Bans are those in force whose network overlaps the client's.
 	Bans []store.Ban
-	// Counters are those of the rules keyed by ip or network alone, rules with a Plan aside.
+	// Counters are those of the rules that count by the address or its network alone,
+	// rules with a Plan aside.
 	Counters []Counter
 	// Now is the store's time, from which to measure what is left of the bans.
 	Now time.Time
@@ -113,59 +64,22 @@ type Counter struct {
 
 // Status describes an address or a CIDR, and charges nothing.
 func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, error) {
-	network, err := l.core.Policy().ParseClient(address)
+	standing, err := l.desk().Look(ctx, support.Subject{Address: address})
+	if err == nil && standing.Degraded {
+		err = store.ErrUnavailable
+	}
 	if err != nil {
 		return ClientStatus{}, err
 	}
-	status := ClientStatus{Network: network}
-	given, _ := netset.Parse(address) // the lists see the full address
-	status.Allowed, status.Denied = l.core.Policy().Listed(given.Addr())
-	for cursor := ""; ; {
-		page, err := l.Store().Bans(ctx, store.Selector{Network: network}, cursor, 1000)
-		if err != nil {
-			return ClientStatus{}, err
-		}
-		status.Bans, status.Now = append(status.Bans, page.Bans...), page.Now
-		if cursor = page.Next; cursor == "" {
-			break
-		}
+	status := ClientStatus{Network: standing.Network, Allowed: standing.Allowed, Denied: standing.Denied, Now: standing.Now}
+	for _, ban := range standing.Bans {
+		status.Bans = append(status.Bans, ban.Ban)
 	}
-	checks := slices.DeleteFunc(l.checksOfClient(network), func(check store.Check) bool { return len(check.Limits) == 0 })
-	for batch := range slices.Chunk(checks, 64) {
-		if err := l.Store().Decide(ctx, &store.Query{Checks: batch, Fallback: true}); err != nil {
-			return ClientStatus{}, err
-		}
-	}
-	for _, check := range checks {
-		for i, limit := range check.Limits {
-			usage := check.Usage[i]
-			status.Counters = append(status.Counters, Counter{check.Key.Rule(), Rate{int(limit.Count), limit.Window}, check.Shadow, int(usage.Remaining), usage.Reset})
+	for _, key := range standing.Keys {
+		for i, usage := range key.Usage {
+			limit := key.Limits.Store[i]
+			status.Counters = append(status.Counters, Counter{key.Rule.Name, Rate{int(limit.Count), limit.Window}, key.Rule.Shadow, int(usage.Remaining), usage.Reset})
 		}
 	}
 	return status, nil
-}
-
-// checksOfClient returns a harmless check for each rule keyed by ip or network
-// alone, under which all of the given network has one key.
-func (l *Limiter) checksOfClient(network netip.Prefix) []store.Check {
-	p := l.core.Policy()
-	var checks []store.Check
-	for _, r := range p.Named() {
-		client := p.Client(network.Addr())
-		if r.KeyedByNetwork() {
-			client = r.Prefix.Network(network.Addr())
-		}
-		if !r.KeyedByIP() && !r.KeyedByNetwork() || network.Bits() < client.Bits() {
-			continue
-		}
-		check := store.Check{Cost: 1, Mode: store.Look, Shadow: r.Shadow}
-		if r.Plan == nil {
-			check.Limits, check.Usage = r.Limits.Store, make([]store.Usage, len(r.Limits.Store))
-		}
-		check.Key.Start(r.Name)
-		check.Key.AddNetwork(client)
-		checks = append(checks, check)
-	}
-	slices.SortFunc(checks, func(a, b store.Check) int { return strings.Compare(a.Key.Rule(), b.Key.Rule()) })
-	return checks
 }

@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"/admin", "/config", "/internal/replay"},
 	{"/internal/serve"},
 	{""},
-	{"/internal/respond"},
+	{"/internal/respond", "/internal/support"},
 	{"/internal/engine"},
 	{"/internal/policy"},
 }

@@ -9,7 +9,6 @@ package admin
 
 import (
 	"net/http"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -18,8 +17,11 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/admin/internal/fleet"
 	"github.com/weirlimit/weir/admin/internal/traffic"
 	"github.com/weirlimit/weir/internal/adminapi"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/store"
 )
 
 // Options configures a Handler. With neither Token nor Authorize it answers
@@ -40,6 +42,10 @@ type Options struct {
 	// name will do.
 	Hosts []string
 
+	// Name and Version are how the dashboards of a fleet list this instance.
+	// They default to the host's name and the version of weir.
+	Name, Version string
+
 	// SampleTraffic, if not nil, puts a switch for it on the dashboard. It is
 	// for demonstrations that play made-up requests while it is true.
 	SampleTraffic *atomic.Bool
@@ -50,15 +56,19 @@ type Options struct {
 type Handler struct {
 	limiter  *weir.Limiter
 	recorder *traffic.Recorder
+	fleet    *fleet.Fleet // nil unless the store is shared
+	stop     func()
 	options  Options
 	mux      *http.ServeMux
 	origins  http.CrossOriginProtection
 	shared   bool // the store is
-	instance string
 	started  time.Time
 
 	mu      sync.Mutex
 	reloads reloads
+	// rulesDigest is that of the rules of the policy digested.
+	digested    *policy.Policy
+	rulesDigest string
 }
 
 type reloads struct {
@@ -67,12 +77,14 @@ type reloads struct {
 }
 
 // New returns a handler that counts limiter's decisions from now until Close.
+// On Redis it shares the counts with the handlers of the other instances.
 func New(limiter *weir.Limiter, options Options) *Handler {
 	options.Prefix = strings.TrimSuffix(path.Join("/", options.Prefix), "/")
 	options.Hosts = slices.Clone(options.Hosts)
-	h := &Handler{limiter: limiter, recorder: traffic.Record(limiter), options: options, mux: http.NewServeMux(), started: time.Now()}
+	options.fillIn()
+	h := &Handler{limiter: limiter, options: options, mux: http.NewServeMux(), started: time.Now()}
 	h.shared = limiter.Store().Stats().Shared
-	h.instance, _ = os.Hostname() // the dashboard does without
+	h.record()
 
 	h.mux.HandleFunc("GET /{$}", serveDashboard)
 	h.mux.HandleFunc("GET /assets/{file}", serveDashboard)
@@ -80,10 +92,13 @@ func New(limiter *weir.Limiter, options Options) *Handler {
 	for pattern, handler := range map[string]http.Handler{
 		"GET /metrics":         h.metricsHandler(),
 		"GET /api/v1/overview": endpoint(h.overview),
-		"GET /api/v1/status":   endpoint(h.status),
+		"GET /api/v1/status":   endpoint(h.statusOfAddress),
+		"POST /api/v1/status":  endpoint(h.status),
+		"POST /api/v1/unban":   endpoint(h.unban),
+		"POST /api/v1/reset":   endpoint(h.reset),
 		"GET /api/v1/bans":     endpoint(h.listBans),
 		"POST /api/v1/bans":    endpoint(h.ban),
-		"DELETE /api/v1/bans":  endpoint(h.unban),
+		"DELETE /api/v1/bans":  endpoint(h.deleteBans),
 	} {
 		h.mux.Handle(pattern, h.authorized(handler))
 	}
@@ -93,8 +108,23 @@ func New(limiter *weir.Limiter, options Options) *Handler {
 	return h
 }
 
+func (h *Handler) record() {
+	board, shared := h.limiter.Store().(store.Board)
+	if !shared {
+		h.recorder = traffic.Record(h.limiter, nil)
+		h.stop = h.recorder.Close
+		return
+	}
+	h.fleet = fleet.Join(board, h.card)
+	h.recorder = traffic.Record(h.limiter, h.fleet.Tell)
+	h.stop = sync.OnceFunc(func() {
+		h.recorder.Close()
+		h.fleet.Leave()
+	})
+}
+
 // Close stops the counting. It leaves the limiter open.
-func (h *Handler) Close() { h.recorder.Close() }
+func (h *Handler) Close() { h.stop() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()

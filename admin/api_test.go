@@ -29,8 +29,10 @@ func TestBanStatusUnban(t *testing.T) {
 		s.answers("GET /api/v1/bans", `{"bans":`+both+`}`)
 		s.answers("GET /api/v1/bans?rule=api", `{"bans":[`+earned+`]}`)
 		s.answers("GET /api/v1/bans?address=192.0.2.1", `{"bans":[]}`)
-		s.answers("GET /api/v1/status?address=2001:db8::3", `{"address":"2001:db8::/64","allow_listed":false,"deny_listed":false,"bans":`+both+
-			`,"counters":[{"rule":"api","limit":"2/1m","shadow":false,"remaining":0,"reset_seconds":60}]}`)
+		s.answers("GET /api/v1/status?address=2001:db8::3", `{"name":"2001:db8::/64","address":"2001:db8::/64","refused":true,"retry_seconds":86400,"holds":[`+
+			`{"kind":"ban","address":"2001:db8::/64","seconds":86400,"text":"2001:db8::/64 is banned by hand, with 1d00h to wait."},`+
+			`{"kind":"ban","rule":"api","key":"2001:db8::/64","seconds":3600,"text":"It is banned by the rule api, with 1h00m to wait."}],"allow_listed":false,"deny_listed":false,"bans":`+both+
+			`,"counters":[{"rule":"api","limit":"2/1m","shadow":false,"used":2,"remaining":0,"reset_seconds":60,"key":"2001:db8::/64"}]}`)
 		s.answers("DELETE /api/v1/bans?address=2001:db8::4", `{"lifted":`+both+`}`)
 		s.answers("DELETE /api/v1/bans?address=2001:db8::4", `{"lifted":[]}`)
 		if status := s.visit(2, "2001:db8::1", "/"); status != http.StatusOK {
@@ -63,13 +65,13 @@ func TestBadRequestsNameTheCauseAndChangeNothing(t *testing.T) {
 	s := newSite(t, admin.Options{}, apiRule)
 	s.visit(3, "192.0.2.9", "/")
 	for line, want := range map[string]string{
-		`POST /api/v1/bans {"address":"192.0.2.1"}`:                  "and a length",
-		`POST /api/v1/bans {"address":"192.0.2.256","for":"1h"}`:     "192.0.2.256",
-		`POST /api/v1/bans {"address":"192.0.2.1","for":"60"}`:       "60",
-		`POST /api/v1/bans {"address":"192.0.2.1","for":"9000d"}`:    "deny",
-		`POST /api/v1/bans {"ip":"192.0.2.1","for":"1h"}`:            "unknown field",
-		`POST /api/v1/bans {"address":"192.0.2.1","for":"1h"}{}`:     "more after",
-		`POST /api/v1/bans {"address":"` + strings.Repeat("1", 5000): "too large",
+		`POST /api/v1/bans {"address":"192.0.2.1"}`:                   "and a length",
+		`POST /api/v1/bans {"address":"192.0.2.256","for":"1h"}`:      "192.0.2.256",
+		`POST /api/v1/bans {"address":"192.0.2.1","for":"60"}`:        "60",
+		`POST /api/v1/bans {"address":"192.0.2.1","for":"9000d"}`:     "deny",
+		`POST /api/v1/bans {"ip":"192.0.2.1","for":"1h"}`:             "unknown field",
+		`POST /api/v1/bans {"address":"192.0.2.1","for":"1h"}{}`:      "more after",
+		`POST /api/v1/bans {"address":"` + strings.Repeat("1", 20000): "too large",
 		"DELETE /api/v1/bans":                                     "either an address",
 		"DELETE /api/v1/bans?rule=api":                            "either an address",
 		"DELETE /api/v1/bans?address=192.0.2.9&rule=api":          "either an address",
@@ -102,7 +104,7 @@ func TestClientListsEveryPage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	bans, err := client.Bans(t.Context(), adminapi.Selector{})
+	bans, err := client.Bans(t.Context(), "")
 	distinct := map[string]bool{}
 	for _, ban := range bans {
 		distinct[ban.Address] = true
@@ -130,16 +132,19 @@ func TestOverview(t *testing.T) {
 		o := decoded[adminapi.Overview](s, "GET /api/v1/overview")
 		for _, pair := range [][2]any{
 			{o.Decisions, adminapi.Counts{Admitted: 213, Banned: 2}},
-			{o.PerSecond, "{[213 0] [0 0] [2 0]}"},
+			{o.PerSecond, "{[213 0] [0 0] [0 0] [2 0]}"},
 			{o.Rules[1].Counts, adminapi.Counts{Admitted: 195, Refused: 15}},
 			{len(o.Clients.Busiest), 10},
 			{o.Clients.Busiest[9], adminapi.Row{Address: "192.0.2.11", Requests: 11}},
 			{o.Clients.MostShadowed[0], adminapi.Row{Address: "192.0.2.20", Requests: 20, Shadowed: 5}},
-			{o.Clients.MostRefused, []adminapi.Row{{Address: "203.0.113.7", Requests: 5, Refused: 2, Banned: 2}}},
-			{o.Paths.MostRefused, []adminapi.Row{{Path: "GET /search", Requests: 5, Refused: 2, Banned: 2}}},
+			{o.Clients.MostRefused, []adminapi.Row{{Address: "203.0.113.7", Shut: "banned", Requests: 5, Refused: 2, Banned: 2}}},
+			{o.Paths.MostRefused, []adminapi.Row{{Name: "GET /search", Requests: 5, Refused: 2, Banned: 2}}},
 			{o.Reload.Error, "line 3"},
 			{o.Store.Bans, 1},
-			{o.Estimated, false},
+			{o.Clients.Estimated, false},
+			{o.DistinctClients, 21},
+			{o.Networks.Busiest[0], adminapi.Row{Address: "192.0.2.0/24", Requests: 210, Shadowed: 15}},
+			{o.Rules[0].Keys, []adminapi.Row{{Rule: "search", Key: "203.0.113.7", Requests: 5, Refused: 2, Banned: 2}}},
 		} {
 			if got, want := fmt.Sprint(pair[0]), fmt.Sprint(pair[1]); got != want {
 				t.Errorf("got %s, want %s", got, want)

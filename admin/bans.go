@@ -2,15 +2,20 @@ package admin
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/adminapi"
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/support"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -37,7 +42,7 @@ func (h *Handler) listBans(r *http.Request) (adminapi.BanPage, error) {
 		if err != nil {
 			return none, err
 		}
-		listing.Bans, listing.Next = append(listing.Bans, describeBans(page.Bans, page.Now)...), page.Next
+		listing.Bans, listing.Next = append(listing.Bans, describeBans(h.desk(r.Context()).Explain(page.Bans), page.Now)...), page.Next
 		if page.Next == "" || len(listing.Bans) >= size {
 			return listing, nil
 		}
@@ -50,18 +55,29 @@ func (h *Handler) ban(r *http.Request) (adminapi.BanResult, error) {
 	if err != nil {
 		return result, err
 	}
-	if request.Address == "" || request.For == "" {
+	if request.Subject == (adminapi.Subject{}) || request.For == "" {
 		return result, badRequest(`a ban takes an address and a length, like {"address": "203.0.113.7", "for": "1h"}`)
 	}
 	length, err := duration.Parse(request.For)
 	if err != nil {
 		return result, badRequest("%v", err)
 	}
-	ban, err := h.limiter.Ban(r.Context(), strings.TrimSpace(request.Address), length)
+	desk := h.desk(r.Context())
+	subject, err := subjectOf(desk, request.Subject)
 	if err != nil {
 		return result, err
 	}
-	result.Ban = describeBan(ban, ban.Until.Add(-length))
+	if network, err := desk.Engine.Policy().ParseClient(subject.Address); err == nil && !request.Confirm {
+		if caution := desk.Caution(network); caution != "" {
+			return result, problem(http.StatusConflict, caution+"; confirm the ban if you mean it")
+		}
+	}
+	bans, err := desk.Ban(r.Context(), subject, length)
+	if err != nil {
+		return result, err
+	}
+	described := describeBans(desk.Explain(bans), bans[len(bans)-1].Until.Add(-length))
+	result.Ban, result.Also = described[0], described[1:]
 	if _, err := h.banFile(); err != nil {
 		result.Warning = "this ban will not outlive a restart: " + err.Error()
 	}
@@ -69,56 +85,55 @@ func (h *Handler) ban(r *http.Request) (adminapi.BanResult, error) {
 }
 
 func (h *Handler) unban(r *http.Request) (adminapi.UnbanResult, error) {
-	query, err := readQuery(r, "address", "rule", "key")
+	request, err := readBody[adminapi.UnbanRequest](r)
 	if err != nil {
 		return adminapi.UnbanResult{}, err
 	}
-	var lifted []store.Ban
-	switch address, rule, key := strings.TrimSpace(query.Get("address")), query.Get("rule"), query.Get("key"); {
-	case address != "" && rule == "" && key == "":
-		lifted, err = h.limiter.Unban(r.Context(), address)
-	case address == "" && rule != "" && key != "":
-		lifted, err = h.limiter.UnbanKey(r.Context(), rule, key)
-	default:
-		err = badRequest("give either an address, or a rule and a key")
-	}
-	return adminapi.UnbanResult{Lifted: describeBans(lifted, time.Now())}, err
+	return h.free(r.Context(), request)
 }
 
-func (h *Handler) status(r *http.Request) (adminapi.Status, error) {
-	query, err := readQuery(r, "address")
+func (h *Handler) deleteBans(r *http.Request) (adminapi.UnbanResult, error) {
+	query, err := readQuery(r, "address", "rule", "key", "overlapping")
 	if err != nil {
-		return adminapi.Status{}, err
+		return adminapi.UnbanResult{}, err
 	}
-	client, err := h.limiter.Status(r.Context(), strings.TrimSpace(query.Get("address")))
+	overlapping, err := strconv.ParseBool(cmp.Or(query.Get("overlapping"), "false"))
 	if err != nil {
-		return adminapi.Status{}, err
+		return adminapi.UnbanResult{}, badRequest("overlapping must be true or false")
 	}
-	status := adminapi.Status{
-		Address: netset.Format(client.Network), Allowed: client.Allowed, Denied: client.Denied,
-		Bans: describeBans(client.Bans, client.Now), Counters: []adminapi.Counter{},
-	}
-	for _, c := range client.Counters {
-		status.Counters = append(status.Counters, adminapi.Counter{
-			Rule: c.Rule, Limit: c.Rate.String(), Shadow: c.Shadow, Remaining: c.Remaining, ResetSeconds: duration.Seconds(c.Reset),
-		})
-	}
-	return status, nil
+	subject := adminapi.Subject{Address: query.Get("address"), Rule: query.Get("rule"), Key: query.Get("key")}
+	return h.free(r.Context(), adminapi.UnbanRequest{Subject: subject, Overlapping: overlapping})
 }
 
-func describeBans(bans []store.Ban, now time.Time) []adminapi.Ban {
+func (h *Handler) free(ctx context.Context, request adminapi.UnbanRequest) (result adminapi.UnbanResult, err error) {
+	desk := h.desk(ctx)
+	subject, err := subjectOf(desk, request.Subject)
+	if err != nil {
+		return result, err
+	}
+	lifted, err := desk.Free(ctx, subject, request.Overlapping)
+	if err != nil {
+		return result, err
+	}
+	result.Lifted = describeBans(desk.Explain(lifted), time.Now())
+	status, err := look(ctx, desk, subject)
+	if errors.Is(err, weir.ErrInvalidRequest) {
+		return result, nil // the ban was all that was left of its rule
+	}
+	result.Holds = slices.DeleteFunc(status.Holds, func(hold adminapi.Hold) bool { return hold.Kind == adminapi.HoldLately })
+	result.Unchecked = status.Unchecked
+	return result, err
+}
+
+func describeBans(bans []support.Ban, now time.Time) []adminapi.Ban {
 	described := make([]adminapi.Ban, len(bans))
 	for i, ban := range bans {
-		described[i] = describeBan(ban, now)
+		described[i] = adminapi.Ban{
+			Manual: ban.Manual(), Address: netset.Format(ban.Network), Rule: ban.Rule, Key: ban.Key, Offence: ban.Offence,
+			Until: ban.Until.UTC(), SecondsLeft: duration.Seconds(max(ban.Until.Sub(now), 0)), Customer: ban.Customer, Suspended: ban.Suspended,
+		}
 	}
 	return described
-}
-
-func describeBan(ban store.Ban, now time.Time) adminapi.Ban {
-	return adminapi.Ban{
-		Manual: ban.Manual(), Address: netset.Format(ban.Network), Rule: ban.Rule, Key: ban.Key, Offence: ban.Offence,
-		Until: ban.Until.UTC(), SecondsLeft: duration.Seconds(max(ban.Until.Sub(now), 0)),
-	}
 }
 
 // banSaver is a store that keeps its bans in a file.

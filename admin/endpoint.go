@@ -14,7 +14,7 @@ import (
 	"github.com/weirlimit/weir/store"
 )
 
-const maxBodyBytes = 4 << 10
+const maxBodyBytes = 16 << 10
 
 // endpoint serves what answer returns as JSON, or its error as a problem.
 func endpoint[T any](answer func(*http.Request) (T, error)) http.Handler {

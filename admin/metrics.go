@@ -85,6 +85,9 @@ func (c collector) collectRules(out sink) {
 			likely = append(likely, weir.Banned)
 			out.counter(bansTotal, count.Bans, rule.Name, shadow)
 		}
+		if rule.Deny {
+			likely = []weir.Outcome{weir.Denied}
+		}
 		if rule.Concurrency.Max > 0 {
 			likely = append(likely, weir.Busy)
 		}

@@ -2,22 +2,21 @@ package admin
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/weirlimit/weir"
+	"github.com/weirlimit/weir/admin/internal/fleet"
 	"github.com/weirlimit/weir/admin/internal/traffic"
 	"github.com/weirlimit/weir/internal/adminapi"
 	"github.com/weirlimit/weir/internal/duration"
-	"github.com/weirlimit/weir/internal/netset"
 )
 
-// rankedRows is how many clients or paths a ranking lists.
-const rankedRows = 10
-
 func (h *Handler) overview(r *http.Request) (adminapi.Overview, error) {
-	query, err := readQuery(r, "window")
+	query, err := readQuery(r, "window", "instance")
 	if err != nil {
 		return adminapi.Overview{}, err
 	}
@@ -25,26 +24,42 @@ func (h *Handler) overview(r *http.Request) (adminapi.Overview, error) {
 	if err != nil || window < 10*time.Second || window > traffic.MaxWindow {
 		return adminapi.Overview{}, badRequest("window must be from 10s to %s", duration.Format(traffic.MaxWindow))
 	}
-	recent := h.recorder.Recent(window)
+	peers, showing := h.peers(r.Context()), query.Get("instance")
+	if showing != adminapi.ThisInstance && !slices.ContainsFunc(peers, func(peer fleet.Peer) bool { return peer.ID == showing && !peer.Gone }) {
+		showing = ""
+	}
+	var recent traffic.Recent
+	if showing == "" || showing == adminapi.ThisInstance {
+		recent = h.recorder.Recent(window)
+	}
+	for _, peer := range peers {
+		if showing == "" || showing == peer.ID {
+			peer.AddTo(&recent, window)
+		}
+	}
 	overview := adminapi.Overview{
-		Instance: h.instance, UptimeSeconds: duration.Seconds(time.Since(h.started)), WindowSeconds: duration.Seconds(window),
-		EverDecided: h.recorder.Totals().Decisions != traffic.Counts{},
+		Instances: h.describeInstances(peers), Showing: showing, WindowSeconds: duration.Seconds(window),
+		EverDecided: h.recorder.Totals().Decisions != traffic.Counts{} || slices.ContainsFunc(recent.Seconds, func(c traffic.Counts) bool { return c != traffic.Counts{} }),
 		Decisions:   grouped(recent.Decisions), PerSecond: series(recent.Seconds),
 		Latency: adminapi.Latency{
 			Median: recent.Decide.Quantile(0.5).Seconds(), P99: recent.Decide.Quantile(0.99).Seconds(),
 			StoreMedian: recent.Store.Quantile(0.5).Seconds(), StoreP99: recent.Store.Quantile(0.99).Seconds(),
 		},
 		Rules:   []adminapi.Rule{},
-		Clients: rank(recent.Clients, h.clientRow), Paths: rank(recent.Paths, pathRow), Estimated: recent.Estimated,
+		Clients: rank(recent.Tables[traffic.Clients], clientRow), Networks: rank(recent.Tables[traffic.Networks], clientRow),
+		Paths: rank(recent.Tables[traffic.Paths], namedRow), Agents: rank(recent.Tables[traffic.Agents], namedRow),
+		QueryNames: rank(recent.Tables[traffic.QueryNames], namedRow), DistinctClients: recent.DistinctAddresses(),
 		Store: h.describeStore(), Reload: h.reloadsSoFar().latest,
 	}
 	for _, rule := range h.limiter.Rules() {
-		overview.Rules = append(overview.Rules, describeRule(rule, recent.Rules[traffic.RuleID{Name: rule.Name, Shadow: rule.Shadow}]))
+		described := describeRule(rule, recent.Rules[traffic.RuleID{Name: rule.Name, Shadow: rule.Shadow}])
+		described.Keys = h.busiestKeys(&recent, rule.Name)
+		overview.Rules = append(overview.Rules, described)
 	}
 	if playing := h.options.SampleTraffic; playing != nil {
 		overview.SampleTraffic = new(playing.Load())
 	}
-	return overview, nil
+	return overview, h.markShut(r.Context(), overview.Clients, overview.Networks)
 }
 
 func (h *Handler) switchSampleTraffic(r *http.Request) (adminapi.SampleTraffic, error) {
@@ -57,18 +72,19 @@ func (h *Handler) switchSampleTraffic(r *http.Request) (adminapi.SampleTraffic, 
 
 func grouped(c traffic.Counts) adminapi.Counts {
 	return adminapi.Counts{
-		Admitted: c[weir.Admitted],
-		Refused:  c[weir.Limited] + c[weir.Busy] + c[weir.Unavailable] + c[weir.Invalid],
-		Banned:   c[weir.Banned] + c[weir.Denied],
+		Admitted:   c[weir.Admitted],
+		Challenged: c[weir.Challenged],
+		Refused:    c[weir.Limited] + c[weir.Busy] + c[weir.Unavailable] + c[weir.Invalid],
+		Banned:     c[weir.Banned] + c[weir.Denied],
 	}
 }
 
 func series(seconds []traffic.Counts) adminapi.Series {
 	n := len(seconds)
-	s := adminapi.Series{Admitted: make([]uint64, n), Refused: make([]uint64, n), Banned: make([]uint64, n)}
+	s := adminapi.Series{Admitted: make([]uint64, n), Challenged: make([]uint64, n), Refused: make([]uint64, n), Banned: make([]uint64, n)}
 	for i, second := range seconds {
 		c := grouped(second)
-		s.Admitted[i], s.Refused[i], s.Banned[i] = c.Admitted, c.Refused, c.Banned
+		s.Admitted[i], s.Challenged[i], s.Refused[i], s.Banned[i] = c.Admitted, c.Challenged, c.Refused, c.Banned
 	}
 	return s
 }
@@ -77,8 +93,11 @@ func describeRule(rule weir.Rule, verdicts traffic.Counts) adminapi.Rule {
 	described := adminapi.Rule{
 		Name: rule.Name, Shadow: rule.Shadow, Direct: rule.Direct,
 		Conditional: len(rule.When)+len(rule.Unless)+len(rule.Except) > 0,
-		Match:       rule.Match, Key: rule.Key, CountStatus: rule.Count.Status, Concurrency: rule.Concurrency.Max,
-		Counts: grouped(verdicts),
+		Match:       rule.Match, Key: rule.Key, CountStatus: statusRanges(rule.Count.Status), Plans: slices.Sorted(maps.Keys(rule.Plans)), Concurrency: rule.Concurrency.Max,
+		Deny: rule.Deny, Challenge: len(rule.Challenge.Limit) > 0, Counts: grouped(verdicts),
+	}
+	if rule.Prefix != (weir.Prefix{}) {
+		described.Prefix = fmt.Sprintf("/%d, /%d", rule.Prefix.V4, rule.Prefix.V6)
 	}
 	for _, rate := range rule.Limit {
 		described.Limit = append(described.Limit, rate.String())
@@ -87,6 +106,26 @@ func describeRule(rule weir.Rule, verdicts traffic.Counts) adminapi.Rule {
 		described.Ban = append(described.Ban, duration.Format(length))
 	}
 	return described
+}
+
+// statusRanges writes a run of codes as 5xx or 401-403.
+func statusRanges(codes []int) (ranges []string) {
+	codes = slices.Compact(slices.Sorted(slices.Values(codes)))
+	for len(codes) > 0 {
+		first, run := codes[0], 1
+		for run < len(codes) && codes[run] == first+run {
+			run++
+		}
+		switch codes = codes[run:]; {
+		case run == 1:
+			ranges = append(ranges, fmt.Sprint(first))
+		case run == 100 && first%100 == 0:
+			ranges = append(ranges, fmt.Sprint(first/100, "xx"))
+		default:
+			ranges = append(ranges, fmt.Sprint(first, "-", first+run-1))
+		}
+	}
+	return ranges
 }
 
 func (h *Handler) describeStore() adminapi.Store {
@@ -101,45 +140,4 @@ func (h *Handler) describeStore() adminapi.Store {
 		described.BanFileError = err.Error()
 	}
 	return described
-}
-
-func (h *Handler) clientRow(c traffic.Client) adminapi.Row {
-	return adminapi.Row{
-		Address: netset.Format(c.Network), Rule: c.Rule, Key: c.Key(),
-		BannedByHand: c.Network.IsValid() && h.limiter.Store().ManualBan(c.Network.Addr()) > 0,
-	}
-}
-
-func pathRow(p traffic.Path) adminapi.Row { return adminapi.Row{Path: p.String()} }
-
-func rank[K comparable](tallies map[K]traffic.Tally, name func(K) adminapi.Row) adminapi.Ranking {
-	rows := make([]adminapi.Row, 0, len(tallies))
-	for key, tally := range tallies {
-		row := name(key)
-		row.Requests, row.Refused, row.Banned, row.Shadowed = tally.Requests, tally.Refused, tally.Banned, tally.Shadowed
-		rows = append(rows, row)
-	}
-	return adminapi.Ranking{
-		Busiest:      top(rows, func(r *adminapi.Row) uint64 { return r.Requests }),
-		MostRefused:  top(rows, func(r *adminapi.Row) uint64 { return r.Refused }),
-		MostShadowed: top(rows, func(r *adminapi.Row) uint64 { return r.Shadowed }),
-	}
-}
-
-// top returns the rows that score highest, and above zero. Ties go by name, so
-// that rows do not swap places from one refresh to the next.
-func top(rows []adminapi.Row, score func(*adminapi.Row) uint64) []adminapi.Row {
-	best := make([]adminapi.Row, 0, rankedRows+1)
-	for i := range rows {
-		row := &rows[i]
-		if score(row) == 0 || len(best) == rankedRows && score(row) < score(&best[rankedRows-1]) {
-			continue
-		}
-		place, _ := slices.BinarySearchFunc(best, row, func(held adminapi.Row, row *adminapi.Row) int {
-			return cmp.Or(cmp.Compare(score(row), score(&held)), cmp.Compare(held.Path, row.Path),
-				cmp.Compare(held.Address, row.Address), cmp.Compare(held.Key, row.Key))
-		})
-		best = slices.Insert(best, place, *row)[:min(len(best)+1, rankedRows)]
-	}
-	return best
 }

@@ -270,7 +270,8 @@ func TestBansReachAnotherInstanceThroughRedis(t *testing.T) {
 	}
 	reaches(http.StatusForbidden, "ban", "203.0.113.0/24")
 	contains(t, b.run("bans"), "203.0.113.0/24")
-	reaches(http.StatusOK, "unban", "203.0.113.7")
+	contains(t, b.run("unban", "203.0.113.7"), "still holds", "203.0.113.0/24 is banned by hand", "--overlapping")
+	reaches(http.StatusOK, "unban", "203.0.113.7", "--overlapping")
 
 	redis.Kill()
 	testenv.Eventually(t, "the outage to show", func() bool { return strings.Contains(a.askAdmin("/healthz"), "degraded") })

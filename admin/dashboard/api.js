@@ -4,8 +4,9 @@ const tokenKey = `weir-token:${location.pathname}`;
 
 export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 export const setToken = (token) => sessionStorage.setItem(tokenKey, token);
+export const forgetToken = () => sessionStorage.removeItem(tokenKey);
 
-// call resolves to the answer. Its error has the HTTP status, if there was one.
+// call resolves to the answer. Its error has a whole sentence, and the status if weir gave one.
 export async function call(method, endpoint, { query = {}, body } = {}) {
   const headers = body ? { "Content-Type": "application/json" } : {};
   if (hasToken()) {
@@ -13,11 +14,21 @@ export async function call(method, endpoint, { query = {}, body } = {}) {
     headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(tokenKey)))}`;
   }
   const url = new URL(`api/v1/${endpoint}?${new URLSearchParams(query)}`, location.origin + location.pathname);
-  const response = await fetch(url, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(method === "GET" ? 10_000 : 60_000) });
-  if (response.ok) return response.json();
-  const problem = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(problem.detail ?? `the answer was ${response.status}`), { status: response.status });
+  const signal = AbortSignal.timeout(method === "GET" || endpoint === "status" ? 10_000 : 60_000);
+  let response, answer;
+  try {
+    response = await fetch(url, { method, headers, body: JSON.stringify(body), signal });
+    if (response.headers.has("Weir-Admin-Version")) answer = await response.json();
+  } catch {
+    throw new Error("weir does not answer.");
+  }
+  // Anything else is the word of a proxy, or of a sign-in page.
+  if (!answer) throw new Error(`weir does not answer: something in front of it sent status ${response.status}.`);
+  if (response.ok) return answer;
+  throw Object.assign(new Error(sentence(answer.detail)), { status: response.status });
 }
+
+const sentence = (text) => `${/^weir/.test(text) ? text[0] : text[0].toUpperCase()}${text.slice(1)}.`;
 
 // poll shows what ask resolves to, or its error, about once an interval while
 // the page is in view. It returns a function that asks again at once, and

@@ -3,36 +3,38 @@
 import { call, poll } from "./api.js";
 import { unban } from "./client.js";
 import { byId, element, keyedList, setText, toast } from "./dom.js";
-import { clientName, span } from "./format.js";
+import { banName, span } from "./format.js";
 
 const pageSize = 8;
 const card = byId("bans");
 const cursors = [""]; // of each page up to the one shown
 let page = { bans: [] };
 
-// isListed reports whether a client has a ban on the page shown.
-export const isListed = (client) => page.bans.some((ban) => client.address ? ban.address === client.address : ban.key === client.key);
-
 function banRow() {
-  const name = element("th", "mono"), reason = element("td", "reason"), left = element("td", "number"), button = element("button", "", "Unban");
+  const name = element("bdi", "mono"), badge = element("span", "badge shadow"), reason = element("small");
+  const left = element("td", "number"), button = element("button", "", "Unban");
   return {
-    node: element("tr", "", name, reason, left, element("td", "action", button)),
+    node: element("tr", "", element("th", "", name, badge, reason), left, element("td", "action", button)),
     outdate: () => setText(left, "–"),
     fill(ban) {
-      setText(name, clientName(ban));
-      setText(reason, ban.manual ? "by hand" : ban.rule + (ban.offence > 1 ? `, offence ${ban.offence}` : ""));
+      setText(name, banName(ban));
+      setText(badge, ban.suspended ? "suspended" : "");
+      setText(reason, [
+        ban.rule, ban.manual && "by hand", ban.offence > 1 && `offence ${ban.offence}`,
+        ban.key && ban.address && ban.key !== ban.address && `from ${ban.address}`, ban.suspended,
+      ].filter(Boolean).join(" · "));
       setText(left, span(ban.seconds_left));
       left.title = `Until ${new Date(ban.until).toLocaleString()}`;
-      button.setAttribute("aria-label", `Unban ${clientName(ban)}`);
+      button.setAttribute("aria-label", `Unban ${banName(ban)}`);
       button.onclick = () => {
         byId("bans-title").focus({ preventScroll: true }); // this row is about to go
-        unban(ban.manual ? { address: ban.address } : { rule: ban.rule, key: ban.key }).catch((fault) => toast(`Unban failed: ${fault.message}.`));
+        unban(ban.rule ? { rule: ban.rule, key_id: ban.key } : { address: ban.address }).then(toast, (fault) => toast(`Nothing was lifted. ${fault.message}`));
       };
     },
   };
 }
 
-const showRows = keyedList(card.querySelector("tbody"), (ban) => ban.manual ? ban.address : `${ban.key} ${ban.rule}`, banRow);
+const showRows = keyedList(card.querySelector("tbody"), (ban) => ban.rule ? `${ban.key} ${ban.rule}` : ban.address, banRow);
 
 function show(answer, emptyText = "Nobody is banned.") {
   page = answer;
@@ -49,7 +51,7 @@ function show(answer, emptyText = "Nobody is banned.") {
 }
 
 export const refreshBans = poll(1000, () => call("GET", "bans", { query: { limit: pageSize, cursor: cursors.at(-1) } }),
-  show, (fault) => show({ bans: [] }, `Bans cannot be listed: ${fault.message}.`));
+  show, (fault) => show({ bans: [] }, fault.status === 503 ? "Bans cannot be listed until Redis is back." : fault.message));
 
 byId("previous").addEventListener("click", () => {
   if (cursors.length > 1) cursors.pop();

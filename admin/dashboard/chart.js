@@ -3,7 +3,7 @@
 import { byId, element } from "./dom.js";
 import { compact, count, span } from "./format.js";
 
-export const outcomes = ["admitted", "refused", "banned"];
+export const outcomes = ["admitted", "challenged", "refused", "banned"];
 
 const svg = byId("chart"), readout = byId("readout");
 const margin = { left: 38, top: 10, bottom: 22 };
@@ -26,7 +26,7 @@ function draw() {
   const { width, height } = svg.getBoundingClientRect();
   if (!series || width === 0) return;
   const seconds = series.admitted.length;
-  const peak = Math.max(0, ...series.admitted.map((n, i) => n + series.refused[i] + series.banned[i]));
+  const peak = Math.max(0, ...series.admitted.map((n, i) => n + series.challenged[i] + series.refused[i] + series.banned[i]));
   const step = gridStep(peak), ceiling = Math.max(Math.ceil(peak / step), 2) * step;
   const slot = (width - margin.left) / slots, floor = height - margin.bottom;
   const x = (second) => width - (seconds - second) * slot;
@@ -59,7 +59,7 @@ function draw() {
 function showReadout(second, left) {
   readout.style.left = `${left}px`;
   readout.replaceChildren(`${span(series.admitted.length - second)} ago`,
-    ...outcomes.map((outcome) => element("div", outcome, outcome, element("b", "", count(series[outcome][second])))));
+    ...outcomes.filter((outcome) => outcome !== "challenged" || series.challenged[second]).map((outcome) => element("div", outcome, outcome, element("b", "", count(series[outcome][second])))));
 }
 
 export function showChart(overview) {

@@ -1,5 +1,7 @@
 // Building and updating the page. Text only ever goes in as text.
 
+import { count } from "./format.js";
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, className = "", ...children) {
@@ -13,6 +15,21 @@ export function element(tag, className = "", ...children) {
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
+
+export function setCount(cell, n, tone = "") {
+  cell.className = `number ${n ? tone : "zero"}`;
+  setText(cell, count(n));
+}
+
+// The second press of a double click would meet whatever the first has put under
+// the pointer, such as the next row's Unban.
+let lastPress = { timeStamp: -Infinity };
+document.addEventListener("click", (event) => {
+  if (event.detail === 0 || !event.target.closest("button") || event.target.closest("nav")) return;
+  const isRepeat = event.timeStamp - lastPress.timeStamp < 700 && Math.hypot(event.x - lastPress.x, event.y - lastPress.y) < 10;
+  if (isRepeat || event.detail > 1) event.stopPropagation();
+  lastPress = event;
+}, { capture: true });
 
 export const chosen = (group) => group.querySelector(":checked").value;
 
@@ -34,7 +51,7 @@ export function keyedList(parent, keyOf, create) {
   return (items) => {
     const before = [...parent.children];
     const next = new Map(items.map((item) => {
-      const entry = shown.get(keyOf(item)) ?? create();
+      const entry = shown.get(keyOf(item)) ?? create(item);
       entry.fill(item);
       return [keyOf(item), entry];
     }));

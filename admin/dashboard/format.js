@@ -27,5 +27,8 @@ export function bytes(n) {
   return `${rate(n / 1024 ** power)} ${["B", "KB", "MB", "GB"][power]}`;
 }
 
-// clientName names a client by its address, or else by the start of its key's digest.
-export const clientName = ({ address, key }) => address || `key ${key.slice(0, 12)}`;
+// keyName shows a key that is an address as it is, and a digest by its start.
+export const keyName = (key) => /[.:]/.test(key) ? key : `key ${key.slice(0, 12)}`;
+
+// banName says whom a ban is on, which for a key is not the address that it came from.
+export const banName = ({ address, key, customer }) => !key ? address : customer ? `${customer}, ${keyName(key)}` : keyName(key);

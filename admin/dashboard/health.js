@@ -18,7 +18,7 @@ export const showNotices = keyedList(byId("notices"), (notice) => notice.title, 
 
 export function noticesOf({ store, reload }) {
   return [
-    store.degraded && { grave: true, title: `${storeName(store)} is out of reach.`, detail: "Until it is back, limits are not shared and each rule follows on_failure. This instance rejoins by itself." },
+    store.degraded && { grave: true, title: `${storeName(store)} is out of reach.`, detail: "Until it is back, limits are not shared and each rule follows on_failure. This page shows only this instance, which rejoins by itself." },
     reload?.error && { grave: true, title: `The reload at ${timeOfDay(reload.time)} failed, so the old rules still run.`, detail: reload.error },
     reload?.needs_restart && { title: "Some changes wait for a restart:", detail: reload.needs_restart.join(", ") },
     store.ban_file_error && { title: "Bans are not being saved.", detail: store.ban_file_error },
@@ -34,17 +34,21 @@ const showFacts = keyedList(byId("store"), ([name]) => name, () => {
   } };
 });
 
-export function showStore({ store, reload, latency: times, uptime_seconds }) {
+export function showHealth(text, tone) {
+  setText(byId("store-health"), text);
+  byId("store-health").className = `badge ${tone}`;
+}
+
+export function showStore({ store, reload, latency: times, instances }) {
   const saved = store.ban_file && !store.ban_file_error;
   setText(byId("store-kind"), `${storeName(store)} · ${store.shared ? "shared by all instances" : "this instance"}`);
-  setText(byId("store-health"), store.degraded ? "out of reach" : "healthy");
-  byId("store-health").className = `badge ${store.degraded ? "banned" : "admitted"}`;
+  showHealth(...store.degraded ? ["out of reach", "banned"] : ["healthy", "admitted"]);
   showFacts([
     ["Memory here", `${bytes(store.bytes)} of ${bytes(store.max_bytes)}`],
     ["Counters here", count(store.counters) + (store.evictions ? `, ${count(store.evictions)} evicted` : "")],
     ["Median call", times.store_median ? latency(times.store_median).join(" ") : "–"],
     ["Bans are kept", store.shared ? `in ${storeName(store)}` : saved ? "on disk" : "until a restart", store.ban_file],
     ["Last reload", reload ? `${timeOfDay(reload.time)}${reload.error ? ", failed" : ""}` : "none"],
-    ["Running for", span(uptime_seconds)],
+    ["Running for", span(instances[0].uptime_seconds)],
   ]);
 }

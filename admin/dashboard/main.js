@@ -1,12 +1,15 @@
 // Keeps the page up to date, and asks for the token when it is needed.
 
-import { call, hasToken, poll, setToken } from "./api.js";
-import { isListed, refreshBans } from "./bans.js";
+import { call, forgetToken, hasToken, poll, setToken } from "./api.js";
+import { refreshBans } from "./bans.js";
 import { outcomes, showChart } from "./chart.js";
+import { refreshClient } from "./client.js";
 import { byId, chosen, setText, toast } from "./dom.js";
 import { count, latency, rate } from "./format.js";
-import { noticesOf, showNotices, showStore } from "./health.js";
-import { showClients, showPaths, showRules } from "./tables.js";
+import { noticesOf, showHealth, showNotices, showStore } from "./health.js";
+import { chosenInstance, showInstances } from "./instances.js";
+import { showRankings } from "./rankings.js";
+import { showRules } from "./rules.js";
 
 const rateSeconds = 5; // the large figures are the mean of this many
 
@@ -23,19 +26,16 @@ function showTraffic(overview, period) {
     const mean = latest.reduce((sum, n) => sum + n, 0) / Math.max(latest.length, 1);
     setFigure(outcome, [rate(mean), "/s"], `${count(overview.decisions[outcome])} in the ${period}`);
   }
+  setFigure("distinct", [count(overview.distinct_clients), ""], `${overview.clients.estimated ? "estimated, " : ""}in the ${period}`);
   const { median, p99 } = overview.latency;
   setFigure("latency", median ? latency(median) : ["–", ""], median ? `99% within ${latency(p99).join(" ")}` : "nothing timed");
   byId("welcome").hidden = overview.ever_decided;
   showChart(overview);
 }
 
-function showScopes({ estimated, store }, period) {
-  for (const scope of document.querySelectorAll("[data-scope]")) {
-    const isRanking = scope.dataset.scope === "ranking", isEstimate = isRanking && estimated;
-    setText(scope, `this instance · ${isEstimate ? "estimated" : period}`);
-    scope.title = isEstimate ? "There are too many requests or names to count each one, so these counts come from a sample. The chart and the rules' counts are exact." : "";
-  }
-  setText(byId("bans-scope"), `${store.shared && !store.degraded ? "all instances" : "this instance"} · ${count(store.bans)} in force`);
+function showScopes({ store }, text) {
+  for (const scope of document.querySelectorAll("[data-scope]")) setText(scope, text);
+  setText(byId("bans-scope"), store.degraded ? "" : `${store.shared ? "all instances" : "this instance"} · ${count(store.bans)} in all`);
 }
 
 function showSampleSwitch(playing) {
@@ -58,21 +58,22 @@ function setLive(text, tone) {
 function setSignedIn(signedIn) {
   byId("board").hidden = byId("controls").hidden = !signedIn;
   byId("sign-in").hidden = signedIn;
+  byId("sign-out").hidden = !hasToken();
 }
 
 function show(overview) {
   const period = overview.window_seconds > 60 ? `last ${overview.window_seconds / 60} minutes` : "last minute";
-  const hasShadowRules = overview.rules.some((rule) => rule.shadow);
+  const { name } = overview.instances[0];
   setSignedIn(true);
   setLive("Live", "admitted");
-  setText(byId("instance"), overview.instance);
-  setText(document.querySelector("title"), `weir · ${overview.instance}`);
+  setText(byId("instance"), name);
+  setText(document.querySelector("title"), `weir · ${name}`);
   showNotices(noticesOf(overview));
   showSampleSwitch(overview.sample_traffic);
-  showScopes(overview, period);
+  byId("board").classList.toggle("challenging", overview.decisions.challenged > 0 || overview.rules.some((rule) => rule.challenge));
+  showScopes(overview, `${showInstances(overview)} · ${period}`);
   showTraffic(overview, period);
-  showClients(overview.clients, hasShadowRules, isListed);
-  showPaths(overview.paths, hasShadowRules);
+  showRankings(overview);
   showRules(overview.rules);
   showStore(overview);
 }
@@ -90,20 +91,24 @@ function askForToken() {
 function fail(fault) {
   if (fault.status === 401) return askForToken();
   setLive("Not connected", "banned");
+  showHealth("unknown", "muted");
   showNotices([fault.status
     ? { grave: true, title: "weir refuses this page:", detail: fault.message }
-    : { grave: true, title: "weir does not answer.", detail: "Any figures below are old. This page keeps trying." }]);
+    : { grave: true, title: fault.message, detail: "Any figures below are old. This page keeps trying." }]);
 }
 
-const refresh = poll(1000, () => call("GET", "overview", { query: { window: chosen(byId("window")) } }), show, fail);
+const refresh = poll(1000, () => call("GET", "overview", { query: { window: chosen(byId("window")), instance: chosenInstance() } }), show, fail);
 
-async function refreshAll() {
-  await refreshBans(); // first, since the clients' badges come from it
-  await refresh();
+function refreshAll() {
+  for (const again of [refresh, refreshBans, refreshClient]) again();
 }
 
-for (const id of ["window", "clients", "paths"]) byId(id).addEventListener("change", refresh);
+for (const id of ["window", "order", "instance-choice"]) byId(id).addEventListener("change", refresh);
 document.addEventListener("banschange", refreshAll);
+byId("sign-out").addEventListener("click", () => {
+  forgetToken();
+  location.reload(); // so that none of the figures stay in the page
+});
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   setToken(byId("token").value.trim());

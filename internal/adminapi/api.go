@@ -18,6 +18,9 @@ type Ban struct {
 	Offence     int       `json:"offence,omitempty"`
 	Until       time.Time `json:"until"`
 	SecondsLeft int64     `json:"seconds_left"`
+	Customer    string    `json:"customer,omitempty"`
+	// Suspended says why the ban refuses nobody for now.
+	Suspended string `json:"suspended,omitempty"`
 }
 
 // BanPage is part of a listing.
@@ -26,39 +29,104 @@ type BanPage struct {
 	Next string `json:"next,omitempty"`
 }
 
+// Subject is whom a request is about. It has one of the first five fields.
+type Subject struct {
+	// Who is an address, a customer or a key, whichever it is first found to be.
+	Who      string `json:"who,omitempty"`
+	Address  string `json:"address,omitempty"`
+	Customer string `json:"customer,omitempty"`
+	// Key is as the client sends it or as a ban shows it, and KeyID only the latter.
+	Key   string `json:"key,omitempty"`
+	KeyID string `json:"key_id,omitempty"`
+	// Rule leaves the other rules aside.
+	Rule string `json:"rule,omitempty"`
+}
+
 // BanRequest asks for a manual ban.
 type BanRequest struct {
-	Address string `json:"address"`
-	For     string `json:"for"`
+	Subject
+	For string `json:"for"`
+	// Confirm allows what [Status.Caution] warns of.
+	Confirm bool `json:"confirm,omitempty"`
 }
 
 // BanResult answers a BanRequest.
 type BanResult struct {
 	Ban
+	// Also has a key's bans under further rules.
+	Also    []Ban  `json:"also,omitempty"`
 	Warning string `json:"warning,omitempty"`
 }
 
-// UnbanResult lists the bans that were lifted.
-type UnbanResult struct {
-	Lifted []Ban `json:"lifted"`
+// UnbanRequest asks to free a subject.
+type UnbanRequest struct {
+	Subject
+	// Overlapping also lifts the bans on networks around an address, or inside it.
+	Overlapping bool `json:"overlapping,omitempty"`
 }
 
-// Status is where a client stands.
+// UnbanResult lists the bans that were lifted, and what still refuses the subject.
+type UnbanResult struct {
+	Lifted    []Ban    `json:"lifted"`
+	Holds     []Hold   `json:"holds,omitempty"`
+	Unchecked []string `json:"unchecked,omitempty"`
+}
+
+// Status is where a subject stands.
 type Status struct {
-	Address  string    `json:"address"`
+	// Name can begin a sentence, and is never a key.
+	Name     string `json:"name"`
+	Address  string `json:"address,omitempty"`
+	Customer string `json:"customer,omitempty"`
+	Plan     string `json:"plan,omitempty"`
+	// Refused reports that some of its requests are, and RetrySeconds for how long.
+	Refused      bool   `json:"refused"`
+	RetrySeconds int64  `json:"retry_seconds,omitempty"`
+	Holds        []Hold `json:"holds"`
+
 	Allowed  bool      `json:"allow_listed"`
 	Denied   bool      `json:"deny_listed"`
 	Bans     []Ban     `json:"bans"`
 	Counters []Counter `json:"counters"`
+	// Unchecked names the rules that may count it under keys that are not known.
+	Unchecked []string `json:"unchecked,omitempty"`
+	// Degraded reports that this is only what one instance goes by during an outage.
+	Degraded bool `json:"degraded,omitempty"`
+	// Caution says why a ban on it would need confirming.
+	Caution string `json:"caution,omitempty"`
 }
 
-// Counter is a client's use of one rate.
+// Hold is one thing that refuses a subject.
+type Hold struct {
+	Kind string `json:"kind"`
+	Rule string `json:"rule,omitempty"`
+	// Key, with Rule, or else Address is what to unban to end it. Both may be empty.
+	Key     string `json:"key,omitempty"`
+	Address string `json:"address,omitempty"`
+	Seconds int64  `json:"seconds,omitempty"`
+	Text    string `json:"text"`
+}
+
+// The kinds of [Hold].
+const (
+	HoldDeny  = "deny"
+	HoldBan   = "ban"
+	HoldLimit = "limit"
+	// HoldLately is a past refusal of which nothing says whether it would recur.
+	HoldLately = "lately"
+)
+
+// Counter is a subject's use of one rate.
 type Counter struct {
 	Rule         string `json:"rule"`
 	Limit        string `json:"limit"`
 	Shadow       bool   `json:"shadow"`
-	Remaining    int    `json:"remaining"`
+	Used         int64  `json:"used"`
+	Remaining    int64  `json:"remaining"`
 	ResetSeconds int64  `json:"reset_seconds"`
+	// Key is as a ban shows it. About tells it from the subject's others, in words.
+	Key   string `json:"key"`
+	About string `json:"about,omitempty"`
 }
 
 // Problem is the body of an error, as in RFC 9457.

@@ -43,23 +43,9 @@ func NewClient(location, token string) (*Client, error) {
 	}}, nil
 }
 
-// Selector picks bans by address, or by rule and key.
-type Selector struct{ Address, Rule, Key string }
-
-func (s Selector) query() url.Values {
-	query := url.Values{}
-	for name, value := range map[string]string{"address": s.Address, "rule": s.Rule, "key": s.Key} {
-		if value != "" {
-			query.Set(name, value)
-		}
-	}
-	return query
-}
-
-// Bans returns every selected ban, asking for a page at a time.
-func (c *Client) Bans(ctx context.Context, sel Selector) ([]Ban, error) {
-	bans, query := []Ban{}, sel.query()
-	query.Set("limit", fmt.Sprint(MaxPage))
+// Bans returns the bans of a rule, or else all, asking for a page at a time.
+func (c *Client) Bans(ctx context.Context, rule string) ([]Ban, error) {
+	bans, query := []Ban{}, url.Values{"rule": {rule}, "limit": {fmt.Sprint(MaxPage)}}
 	for {
 		page, err := call[BanPage](ctx, c, http.MethodGet, "bans", query, nil)
 		if err != nil {
@@ -74,21 +60,30 @@ func (c *Client) Bans(ctx context.Context, sel Selector) ([]Ban, error) {
 
 // Ban places a manual ban.
 func (c *Client) Ban(ctx context.Context, request BanRequest) (BanResult, error) {
+	return post[BanResult](ctx, c, "bans", request)
+}
+
+// Unban frees a subject.
+func (c *Client) Unban(ctx context.Context, request UnbanRequest) (UnbanResult, error) {
+	return post[UnbanResult](ctx, c, "unban", request)
+}
+
+// Reset clears a subject's counters.
+func (c *Client) Reset(ctx context.Context, subject Subject) (Status, error) {
+	return post[Status](ctx, c, "reset", subject)
+}
+
+// Status describes a subject.
+func (c *Client) Status(ctx context.Context, subject Subject) (Status, error) {
+	return post[Status](ctx, c, "status", subject)
+}
+
+func post[T any, R Subject | BanRequest | UnbanRequest](ctx context.Context, c *Client, endpoint string, request R) (result T, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return BanResult{}, err
+		return result, err
 	}
-	return call[BanResult](ctx, c, http.MethodPost, "bans", nil, body)
-}
-
-// Unban frees a client.
-func (c *Client) Unban(ctx context.Context, sel Selector) (UnbanResult, error) {
-	return call[UnbanResult](ctx, c, http.MethodDelete, "bans", sel.query(), nil)
-}
-
-// Status describes an address.
-func (c *Client) Status(ctx context.Context, address string) (Status, error) {
-	return call[Status](ctx, c, http.MethodGet, "status", Selector{Address: address}.query(), nil)
+	return call[T](ctx, c, http.MethodPost, endpoint, nil, body)
 }
 
 func (p *Problem) Error() string { return p.Detail }
@@ -107,7 +102,6 @@ func call[T any](ctx context.Context, c *Client, method, endpoint string, query 
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		// The cause alone, since the query may hold a client's key.
 		return result, fmt.Errorf("no answer from %s: %w", c.base.Redacted(), errors.Unwrap(err))
 	}
 	defer response.Body.Close()

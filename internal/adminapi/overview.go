@@ -2,11 +2,16 @@ package adminapi
 
 import "time"
 
+// ThisInstance is the ID of the instance that answers.
+const ThisInstance = "this"
+
 // Overview is what the dashboard shows, bans aside. Its counts are those of
-// one instance, over the window that was asked for.
+// the instances and the window that were asked for.
 type Overview struct {
-	Instance      string `json:"instance"`
-	UptimeSeconds int64  `json:"uptime_seconds"`
+	// Instances begins with the one that answers.
+	Instances []Instance `json:"instances"`
+	// Showing is the ID of the one instance that is counted, or empty for all.
+	Showing       string `json:"showing"`
 	WindowSeconds int64  `json:"window_seconds"`
 	// EverDecided is false until the first decision.
 	EverDecided bool `json:"ever_decided"`
@@ -15,10 +20,14 @@ type Overview struct {
 	PerSecond Series  `json:"per_second"`
 	Latency   Latency `json:"latency"`
 	Rules     []Rule  `json:"rules"`
-	Clients   Ranking `json:"clients"`
-	Paths     Ranking `json:"paths"`
-	// Estimated reports that the counts of Clients and Paths are not exact.
-	Estimated bool `json:"estimated"`
+
+	Clients    Ranking `json:"clients"`
+	Networks   Ranking `json:"networks"`
+	Paths      Ranking `json:"paths"`
+	Agents     Ranking `json:"agents"`
+	QueryNames Ranking `json:"query_names"`
+	// DistinctClients counts addresses. It is an estimate if Clients is.
+	DistinctClients uint64 `json:"distinct_clients"`
 
 	Store  Store   `json:"store"`
 	Reload *Reload `json:"reload,omitempty"`
@@ -26,19 +35,31 @@ type Overview struct {
 	SampleTraffic *bool `json:"sample_traffic,omitempty"`
 }
 
+// Instance is a running weir.
+type Instance struct {
+	ID            string `json:"id"`
+	Name          string `json:"name"`
+	Version       string `json:"version"`
+	UptimeSeconds int64  `json:"uptime_seconds"`
+	// RulesDiffer compares its rules with those of the instance that answers.
+	RulesDiffer bool `json:"rules_differ"`
+}
+
 // Counts groups the outcomes: Banned is banned or denied, and Refused is every
 // other refusal.
 type Counts struct {
-	Admitted uint64 `json:"admitted"`
-	Refused  uint64 `json:"refused"`
-	Banned   uint64 `json:"banned"`
+	Admitted   uint64 `json:"admitted"`
+	Challenged uint64 `json:"challenged"`
+	Refused    uint64 `json:"refused"`
+	Banned     uint64 `json:"banned"`
 }
 
 // Series has Counts for each second, oldest first.
 type Series struct {
-	Admitted []uint64 `json:"admitted"`
-	Refused  []uint64 `json:"refused"`
-	Banned   []uint64 `json:"banned"`
+	Admitted   []uint64 `json:"admitted"`
+	Challenged []uint64 `json:"challenged"`
+	Refused    []uint64 `json:"refused"`
+	Banned     []uint64 `json:"banned"`
 }
 
 // Latency is in seconds, and zero if nothing was timed.
@@ -60,9 +81,16 @@ type Rule struct {
 	Key         []string `json:"key,omitempty"`
 	Limit       []string `json:"limit,omitempty"`
 	Ban         []string `json:"ban,omitempty"`
-	CountStatus []int    `json:"count_status,omitempty"`
+	Plans       []string `json:"plans,omitempty"`
+	CountStatus []string `json:"count_status,omitempty"`
 	Concurrency int      `json:"concurrency,omitempty"`
+	Deny        bool     `json:"deny,omitempty"`
+	Challenge   bool     `json:"challenge,omitempty"`
+	// Prefix is the lengths of a network, such as "/24, /48".
+	Prefix string `json:"prefix,omitempty"`
 	Counts
+	// Keys are its busiest.
+	Keys []Row `json:"keys"`
 }
 
 // Ranking is the top of a table, in three orders.
@@ -70,19 +98,24 @@ type Ranking struct {
 	Busiest      []Row `json:"busiest"`
 	MostRefused  []Row `json:"most_refused"`
 	MostShadowed []Row `json:"most_shadowed"`
+	// Estimated reports that the counts are not exact.
+	Estimated bool `json:"estimated"`
 }
 
-// Row is a path, an address, or the key of a client that gave no address.
+// Row is an address or a network, a rule's key, or anything else that has a name.
 type Row struct {
-	Path    string `json:"path,omitempty"`
-	Address string `json:"address,omitempty"`
-	Rule    string `json:"rule,omitempty"`
-	Key     string `json:"key,omitempty"`
-	// BannedByHand reports a manual ban on the address.
-	BannedByHand bool `json:"banned_by_hand,omitempty"`
+	// Name, of a key, says whose it is, if that is known.
+	Name     string `json:"name,omitempty"`
+	Address  string `json:"address,omitempty"`
+	Rule     string `json:"rule,omitempty"`
+	Key      string `json:"key,omitempty"`
+	Customer string `json:"customer,omitempty"`
+	// Shut is "banned", "denied", or "key banned" if a key that the address sent is.
+	Shut string `json:"shut,omitempty"`
 
-	Requests uint64 `json:"requests"`
-	Refused  uint64 `json:"refused"`
+	Requests   uint64 `json:"requests"`
+	Challenged uint64 `json:"challenged"`
+	Refused    uint64 `json:"refused"`
 	// Banned are those of Refused that met a ban or the deny list.
 	Banned uint64 `json:"banned"`
 	// Shadowed were admitted, though a shadow rule would have refused them.

@@ -28,9 +28,10 @@ type commands struct {
 	Probe      probeCmd      `cmd:"" help:"Send requests to a URL and show where the limit bites."`
 	Replay     replayCmd     `cmd:"" help:"Run access logs through a rules file, and show whom it would refuse."`
 	Bans       bansCmd       `cmd:"" help:"List the bans of a running weir."`
-	Ban        banCmd        `cmd:"" help:"Refuse every request from an address or a CIDR for a time."`
-	Unban      unbanCmd      `cmd:"" help:"Lift a client's bans and reset its counters."`
-	Status     statusCmd     `cmd:"" help:"Show an address's bans and counters."`
+	Ban        banCmd        `cmd:"" help:"Refuse an address, a CIDR, a key or a customer for a time."`
+	Unban      unbanCmd      `cmd:"" help:"Lift a client's bans, and say what still refuses it."`
+	Reset      resetCmd      `cmd:"" help:"Clear a client's counters, quotas too."`
+	Status     statusCmd     `cmd:"" help:"Show whether a client is refused, why, and what it has used."`
 	Completion completionCmd `cmd:"" help:"Print a completion script for bash, zsh or fish."`
 	Version    versionCmd    `cmd:"" help:"Print the version and how it was built."`
 

@@ -1,9 +1,18 @@
 package engine
 
-import "time"
+import (
+	"log/slog"
+	"sync"
+	"time"
 
-// keyBan returns how long manual bans still cover the request's keys. That of a
-// shadow rule is suspended.
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/store"
+)
+
+var identityKeys = sync.Pool{New: func() any { return new(store.Key) }}
+
+// keyBan returns how long manual bans still cover the request's keys, its API key
+// or its customer. That of a shadow rule is suspended.
 func (e *Engine) keyBan(v *Verdict) (left time.Duration) {
 	if e.keyBans == nil {
 		return 0
@@ -13,5 +22,20 @@ func (e *Engine) keyBan(v *Verdict) (left time.Duration) {
 			left = max(left, e.keyBans.KeyBan(&r.Key))
 		}
 	}
+	if v.Request.Policy.Customers == nil {
+		return left
+	}
+	for _, identity := range policy.Identities {
+		if e.keyBans.BansKeys(identity.Name) {
+			key := identityKeys.Get().(*store.Key)
+			if v.Request.Identify(key, identity) {
+				left = max(left, e.keyBans.KeyBan(key))
+			}
+			identityKeys.Put(key)
+		}
+	}
 	return left
 }
+
+// Logger returns where the engine logs, for what operators do to it.
+func (e *Engine) Logger() *slog.Logger { return e.logger }

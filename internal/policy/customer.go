@@ -21,6 +21,7 @@ type customer struct {
 	read    bool
 	table   *customers.Table // nil without one
 	row     customers.Row    // zero for an unknown key
+	key     string           // empty if the row was found by its name
 	twoKeys bool
 }
 
@@ -37,7 +38,9 @@ func (r *Reading) readCustomer() *customer {
 	// A program that asks by key may give an API key, or the customer's name.
 	var found bool
 	if c.read = true; r.Key != "" {
-		if c.row, found = c.table.Lookup(r.Key); !found {
+		if c.row, found = c.table.Lookup(r.Key); found {
+			c.key = r.Key
+		} else {
 			c.row, _ = c.table.Named(r.Key)
 		}
 		return c
@@ -59,6 +62,7 @@ func (r *Reading) readCustomer() *customer {
 			}
 		}
 	}
+	c.key = key
 	if c.row, found = c.table.Lookup(key); !found && strings.Contains(key, ",") {
 		// A proxy may have joined two lines.
 		for text := range strings.SplitSeq(key, ",") {

@@ -157,13 +157,3 @@ func addReading(texts []string, text string) []string {
 	}
 	return append(texts, text)
 }
-
-// SelectKey sets r.Covers to the keys that a given key has under a rule. It runs
-// no hook, and sets no limits.
-func (r *Reading) SelectKey(p *Policy, rule *Rule, key string) error {
-	if err := r.Read(p, &Request{Rules: []string{rule.Name}, Key: key, Mode: Hold}); err != nil {
-		return err
-	}
-	r.readCustomer()
-	return r.addCovers(rule, route.Match{})
-}

@@ -54,6 +54,14 @@ func (h Histogram) minus(earlier Histogram) Histogram {
 	return h
 }
 
+func (h Histogram) plus(other Histogram) Histogram {
+	for i := range h.Buckets {
+		h.Buckets[i] += other.Buckets[i]
+	}
+	h.Sum += other.Sum
+	return h
+}
+
 type liveHistogram struct {
 	sum     atomic.Int64
 	buckets [len(Bounds) + 1]atomic.Uint64

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"bytes"
 	"maps"
 	"sync/atomic"
 
@@ -12,6 +13,20 @@ import (
 type RuleID struct {
 	Name   string
 	Shadow bool
+}
+
+// MarshalText lets a RuleID be the key of a JSON object.
+func (id RuleID) MarshalText() ([]byte, error) {
+	if id.Shadow {
+		return []byte("?" + id.Name), nil
+	}
+	return []byte("!" + id.Name), nil
+}
+
+// UnmarshalText reads what MarshalText wrote.
+func (id *RuleID) UnmarshalText(text []byte) error {
+	*id = RuleID{string(text[min(len(text), 1):]), bytes.HasPrefix(text, []byte("?"))}
+	return nil
 }
 
 // RuleCounts is what one rule said.
@@ -76,11 +91,14 @@ func (r *Recorder) dropRemovedRules() {
 	all := maps.Clone(r.rules.Load().all)
 	maps.DeleteFunc(all, func(id RuleID, _ *liveRule) bool { return !inForce[id.Name] })
 	r.rules.Store(newRuleIndex(all))
+	r.tables.mu.Lock()
+	defer r.tables.mu.Unlock()
+	maps.DeleteFunc(r.tables.keys, func(rule string, _ *liveTable) bool { return !inForce[rule] })
 }
 
 func (l *liveRule) load() (c RuleCounts) {
 	for i := range l.cells {
-		c.Verdicts = c.Verdicts.plus(l.cells[i].verdicts.load())
+		c.Verdicts = c.Verdicts.Plus(l.cells[i].verdicts.load())
 		c.Bans += l.cells[i].bans.Load()
 	}
 	return c

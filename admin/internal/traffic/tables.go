@@ -1,17 +1,13 @@
 package traffic
 
 import (
-	"bytes"
-	"fmt"
 	"math/bits"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/policy"
-	"github.com/weirlimit/weir/store"
 )
 
 // class sorts decisions for the tables. Each class is sampled at a rate of its
@@ -21,6 +17,7 @@ type class uint8
 const (
 	admitted class = iota
 	shadowed       // admitted, though a shadow rule would have refused
+	challenged
 	refused
 	banned // or denied
 	classes
@@ -30,131 +27,88 @@ func classOf(outcome engine.Outcome) class {
 	switch outcome {
 	case engine.Admitted:
 		return admitted
+	case engine.Challenged:
+		return challenged
 	case engine.Banned, engine.Denied:
 		return banned
 	}
 	return refused
 }
 
-// ExactRate is how many decisions a second of each class reach the tables
-// before sampling begins.
-const ExactRate = 2048
+const (
+	// ExactRate is how many decisions a second of each class reach the tables
+	// before sampling begins.
+	ExactRate = 2048
+	// sampledRate is the most that do under a lasting load.
+	sampledRate = 512
+)
 
-// Client is an address or, for a question without one, the digest of a key.
-type Client struct {
-	Network netip.Prefix
-	Rule    string
-	digest  [32]byte
-}
+type liveTable [classes]heavyHitters
 
-// Key returns the key as bans show it, or nothing if c is an address.
-func (c Client) Key() string { return string(bytes.TrimRight(c.digest[:], "\x00")) }
-
-// Path is a method and the start of a path, without ;parameters, which may
-// hold a session's id. Its size is fixed so that noting one allocates nothing.
-type Path struct {
-	text [94]byte
-	size uint8
-	cut  bool
-}
-
-func pathOf(method, path string) (p Path) {
-	const longestMethod = 16
-	if method != "" && path != "" {
-		p.append(method[:min(len(method), longestMethod)])
-		p.append(" ")
+func (t *liveTable) copy(ended bool) (copied liveTable) {
+	for kind := range t {
+		copied[kind] = t[kind].copy(ended)
 	}
-	for path != "" && !p.cut {
-		plain, parameters, _ := strings.Cut(path, ";")
-		p.append(plain)
-		if path = ""; strings.Contains(parameters, "/") {
-			path = parameters[strings.IndexByte(parameters, '/'):]
+	return copied
+}
+
+// summarize tallies a copy under the names that rename gives.
+func (t *liveTable) summarize(sampled bool, rename func(string) string) Table {
+	table := Table{Estimated: sampled}
+	for kind := range classes {
+		table.Estimated = table.Estimated || t[kind].floor > 0
+		for _, e := range t[kind].entries {
+			table.add(rename(e.name.String()), [classes]Tally{
+				admitted:   {Requests: e.count},
+				shadowed:   {Requests: e.count, Shadowed: e.count},
+				challenged: {Requests: e.count, Challenged: e.count},
+				refused:    {Requests: e.count, Refused: e.count},
+				banned:     {Requests: e.count, Refused: e.count, Banned: e.count},
+			}[kind])
 		}
 	}
-	return p
+	return table
 }
 
-func (p *Path) append(text string) {
-	n := copy(p.text[p.size:], text)
-	p.size, p.cut = p.size+uint8(n), n < len(text)
-}
-
-// String returns p with every byte that is not printable ASCII percent-encoded.
-func (p Path) String() string {
-	var text []byte
-	for _, b := range p.text[:p.size] {
-		if b < ' ' || b > '~' {
-			text = fmt.Appendf(text, "%%%02X", b)
-		} else {
-			text = append(text, b)
-		}
-	}
-	if p.cut {
-		text = append(text, "…"...)
-	}
-	return string(text)
-}
-
-// tables holds the clients and paths of the period in progress.
+// tables holds the names of the period in progress.
 type tables struct {
 	mu      sync.Mutex
-	clients [classes]heavyHitters[Client]
-	paths   [classes]heavyHitters[Path]
+	byName  [dimensions]liveTable
+	keys    map[string]*liveTable // by rule; the names are "KEY OWNER"
 	sampled bool
 
 	// In the second in progress: the samples since the thinning last changed,
 	// and the decisions that all samples stand for.
 	taken, weighed [classes]uint64
+
+	sightings sightings
 }
 
-// clientOf returns the request's network or, if it has none, its key under the
-// rule that decided.
-func clientOf(v *engine.Verdict) Client {
-	if v.Request.Client.IsValid() || len(v.Rules) == 0 {
-		return Client{Network: v.Request.Client}
-	}
-	telling := slices.IndexFunc(v.Request.Covers, func(c policy.Cover) bool { return c.Rule.Name == v.Rule })
-	return clientOfKey(&v.Rules[max(telling, 0)].Key)
-}
-
-func clientOfKey(key *store.Key) Client {
-	var room [64]byte
-	client := Client{Rule: key.Rule()}
-	copy(client.digest[:], key.AppendString(room[:0]))
-	return client
-}
-
-var keys = sync.Pool{New: func() any { return new(store.Key) }}
-
-func (r *Recorder) samplePlain(rule, text string, network netip.Prefix, kind class, thinning uint32) {
-	client := Client{Network: network}
-	if !network.IsValid() {
-		key := keys.Get().(*store.Key)
-		key.Start(rule)
-		key.AddText(text)
-		client = clientOfKey(key)
-		keys.Put(key)
-	}
-	r.sample(client, Path{}, kind, thinning)
-}
-
-func (r *Recorder) sample(client Client, path Path, kind class, thinning uint32) {
-	weight := uint64(1) << thinning
-
-	t := &r.tables
+// note adds a sample to the tables, and releases it.
+func (r *Recorder) note(s *sample, kind class, thinning uint32) {
+	defer samples.Put(s)
+	weight, t := uint64(1)<<thinning, &r.tables
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if client != (Client{}) {
-		t.clients[kind].add(client, weight)
+	for i := range s.names {
+		t.byName[s.names[i].dimension][kind].add(&s.names[i].label, weight, capacity)
 	}
-	if path.size > 0 {
-		t.paths[kind].add(path, weight)
+	for i := range s.keys {
+		key := &s.keys[i]
+		if t.sightings.add(key); slices.Contains(policy.Identities[:], key.rule) {
+			continue
+		}
+		if t.keys[key.rule.Name] == nil {
+			t.keys[key.rule.Name] = new(liveTable)
+		}
+		name := key.withOwner()
+		t.keys[key.rule.Name][key.class()].add(&name, weight, keysCapacity)
 	}
 	t.sampled = t.sampled || thinning > 0
 	t.weighed[kind] += weight
 	// A flood is thinned at once, and not only from the next second on.
 	if t.taken[kind]++; t.taken[kind] > ExactRate {
-		t.taken[kind] = ExactRate / 2
+		t.taken[kind] = ExactRate - sampledRate
 		r.thinning[kind].Add(1)
 	}
 }
@@ -165,32 +119,43 @@ func (r *Recorder) retune() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for kind, decisions := range t.weighed {
-		r.thinning[kind].Store(uint32(bits.Len64(decisions / (ExactRate + 1))))
+		if decisions <= ExactRate {
+			decisions = 0
+		}
+		r.thinning[kind].Store(uint32(bits.Len64(decisions / (sampledRate + 1))))
 	}
 	t.taken, t.weighed = [classes]uint64{}, [classes]uint64{}
 }
 
-// tableCopy is the tables as they stood. It is never changed.
-type tableCopy struct {
-	clients   [classes][]entry[Client]
-	paths     [classes][]entry[Path]
-	estimated bool
-}
-
-// copy returns the tables, and empties them if the period has ended.
-func (t *tables) copy(ended bool) tableCopy {
+// summarize puts the tables into s, and empties them if the period has ended.
+func (t *tables) summarize(s *Summary, ended bool) {
+	var byName [dimensions]liveTable
+	keys := map[string]liveTable{}
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	c := tableCopy{estimated: t.sampled}
-	for kind := range classes {
-		clients, paths := &t.clients[kind], &t.paths[kind]
-		c.clients[kind], c.paths[kind] = slices.Clone(clients.entries), slices.Clone(paths.entries)
-		c.estimated = c.estimated || clients.floor > 0 || paths.floor > 0
-		if ended {
-			clients.reset()
-			paths.reset()
-			t.sampled = false
+	for d := range byName {
+		byName[d] = t.byName[d].copy(ended)
+	}
+	for rule, table := range t.keys {
+		keys[rule] = table.copy(ended)
+	}
+	sampled := t.sampled
+	t.sampled = sampled && !ended
+	t.mu.Unlock()
+
+	for d := range byName {
+		s.Tables[d] = byName[d].summarize(sampled, func(name string) string { return name })
+	}
+	s.Keys, s.Owners = map[string]Table{}, map[string]string{}
+	for rule, live := range keys {
+		table := live.summarize(sampled, func(name string) string {
+			key, owner, _ := strings.Cut(name, " ")
+			if owner != "" {
+				s.Owners[key] = owner
+			}
+			return key
+		})
+		if len(table.Rows) > 0 {
+			s.Keys[rule] = table
 		}
 	}
-	return c
 }

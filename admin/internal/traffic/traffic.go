@@ -1,8 +1,8 @@
 // Package traffic tallies a limiter's decisions for the dashboard and metrics.
 //
 // It runs on every decision, so it trades detail for speed where it must:
-// counts by outcome and by rule are exact, while the tables of clients and
-// paths are bounded, and are fed from a sample once the load is heavy.
+// counts by outcome and by rule are exact, while the tables of clients, paths
+// and other names are bounded, and are fed from a sample once the load is heavy.
 package traffic
 
 import (
@@ -45,7 +45,8 @@ func (c Counts) minus(earlier Counts) Counts {
 	return c
 }
 
-func (c Counts) plus(other Counts) Counts {
+// Plus returns the sums.
+func (c Counts) Plus(other Counts) Counts {
 	for i := range c {
 		c[i] += other[i]
 	}
@@ -79,18 +80,21 @@ type Recorder struct {
 	thinning    [classes]atomic.Uint32 // the tables see one decision in 2^thinning
 	_           [64]byte
 
-	indexing sync.Mutex // orders the writers of rules
-	tables   tables
-	history  history
+	addresses liveSketch
+	indexing  sync.Mutex // orders the writers of rules
+	tables    tables
+	history   history
 
 	limiter *weir.Limiter
 	stop    func()
 }
 
-// Record starts to observe limiter, until Close.
-func Record(limiter *weir.Limiter) *Recorder {
+// Record starts to observe limiter, until Close. If tell is not nil it hears of
+// each second, and last of what Close cuts short. It must not block.
+func Record(limiter *weir.Limiter, tell func(Tick)) *Recorder {
 	stripeBits := min(max(bits.Len(uint(4*runtime.GOMAXPROCS(0)-1)), 5), 8)
 	r := &Recorder{stripes: make([]stripe, 1<<stripeBits), stripeShift: 64 - stripeBits, limiter: limiter}
+	r.tables.keys = map[string]*liveTable{}
 	r.salt.Store(golden)
 	r.rules.Store(newRuleIndex(nil))
 	engine.Of(limiter).TimeNext(timedRate)
@@ -103,7 +107,7 @@ func Record(limiter *weir.Limiter) *Recorder {
 	})
 	go func() {
 		defer close(stopped)
-		r.tickUntil(stop)
+		r.tickUntil(stop, tell)
 	}()
 	return r
 }
@@ -163,8 +167,11 @@ func (r *Recorder) see(_ context.Context, v *engine.Verdict) {
 			s.store.add(v.StoreElapsed)
 		}
 	}
+	if v.Request.Client.IsValid() {
+		r.addresses.add(v.Request.Client.Addr())
+	}
 	if thinning := r.thinning[kind].Load(); picks(n, salt, thinning) {
-		r.sample(clientOf(v), pathOf(v.Request.Method, v.Request.Path), kind, thinning)
+		r.note(sampleOf(v), kind, thinning)
 	}
 }
 
@@ -173,27 +180,32 @@ func (r *Recorder) seePlain(rule string, outcome engine.Outcome, key string, net
 	lane := r.lane(salt)
 	n := r.stripes[lane].decisions[outcome].Add(1)
 	r.cell(RuleID{Name: rule}, lane).verdicts[outcome].Add(1)
+	if network.IsValid() {
+		r.addresses.add(network.Addr())
+	}
 	kind := classOf(outcome)
 	if thinning := r.thinning[kind].Load(); picks(n, salt, thinning) {
-		r.samplePlain(rule, key, network, kind, thinning)
+		if found := engine.Of(r.limiter).Policy().Rule(rule); found != nil {
+			r.note(plainSampleOf(found, outcome, key, network), kind, thinning)
+		}
 	}
 }
 
-func (r *Recorder) tickUntil(stop <-chan struct{}) {
+func (r *Recorder) tickUntil(stop <-chan struct{}, tell func(Tick)) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	for second := 1; ; second++ {
+	for second, stopped := 1, false; !stopped; second++ {
 		select {
 		case <-stop:
-			return
+			stopped = true
 		case <-ticker.C:
 		}
 		r.salt.Store(rand.Uint64() | 1)
 		engine.Of(r.limiter).TimeNext(timedRate)
 		r.retune()
-		r.closeSecond()
-		if second%int(period/time.Second) == 0 {
-			r.closePeriod()
+		if tick := r.closeSecond(second, stopped || second%int(period/time.Second) == 0); tell != nil {
+			tick.Refusals, tick.Last = r.tables.untoldRefusals(), stopped
+			tell(tick)
 		}
 		if second%int(MaxWindow/time.Second) == 0 {
 			r.dropRemovedRules()
@@ -213,7 +225,7 @@ type Totals struct {
 func (r *Recorder) Totals() (t Totals) {
 	for i := range r.stripes {
 		s := &r.stripes[i]
-		t.Decisions = t.Decisions.plus(s.decisions.load())
+		t.Decisions = t.Decisions.Plus(s.decisions.load())
 		t.Degraded += s.degraded.Load()
 		s.decide.addTo(&t.Decide)
 		s.store.addTo(&t.Store)

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-	"unicode"
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
@@ -28,7 +27,7 @@ func newLimiter(t testing.TB, rules ...weir.Rule) *weir.Limiter {
 }
 
 func record(t testing.TB, rules ...weir.Rule) *Recorder {
-	r := Record(newLimiter(t, rules...))
+	r := Record(newLimiter(t, rules...), nil)
 	t.Cleanup(r.Close)
 	return r
 }
@@ -40,8 +39,6 @@ func send(t testing.TB, r *Recorder, n int, addr, path string) {
 		}
 	}
 }
-
-func client(addr string) Client { return Client{Network: netip.MustParsePrefix(addr + "/32")} }
 
 func TestCountsAreExactAcrossGoroutinesAndRules(t *testing.T) {
 	// More rules than the quick index has slots.
@@ -83,8 +80,8 @@ func TestShadowRuleReportsFromTheThird(t *testing.T) {
 		t.Errorf("the shadow rule = %v", got)
 	}
 	want := Tally{Requests: 6, Refused: 1, Shadowed: 3}
-	if recent.Clients[client("192.0.2.1")] != want || recent.Paths[pathOf("GET", "/a")] != want || recent.Estimated {
-		t.Errorf("clients = %v, paths = %v, want exactly %v", recent.Clients, recent.Paths, want)
+	if recent.Tables[Clients].Rows["192.0.2.1"] != want || recent.Tables[Paths].Rows["GET /a"] != want || recent.Tables[Clients].Estimated {
+		t.Errorf("clients = %v, paths = %v, want exactly %v", recent.Tables[Clients], recent.Tables[Paths], want)
 	}
 
 	trial.Shadow = false
@@ -106,7 +103,7 @@ func TestTrafficAgesOutOfTheWindow(t *testing.T) {
 			synctest.Wait()
 			recent := r.Recent(window)
 			rule := recent.Rules[RuleID{Name: "old"}]
-			if recent.Clients[client("192.0.2.1")].Requests != want || rule[0]+rule[1] != want || rule != recent.Decisions || recent.Estimated {
+			if recent.Tables[Clients].Rows["192.0.2.1"].Requests != want || rule[0]+rule[1] != want || rule != recent.Decisions || recent.Tables[Clients].Estimated {
 				t.Errorf("the last %v: %+v, want %d requests", window, recent, want)
 			}
 		}
@@ -141,35 +138,36 @@ func TestHeavyLoadIsSampledFairlyAndThenExactAgain(t *testing.T) {
 		send(t, r, 4, "198.51.100.1", "/login")
 		recent := r.Recent(time.Minute)
 		for i := range 4 {
-			if got := recent.Clients[client(fmt.Sprint("192.0.2.", i))].Requests; got < turns*0.7 || got > turns*1.3 {
+			if got := recent.Tables[Clients].Rows[fmt.Sprint("192.0.2.", i)].Requests; got < turns*0.7 || got > turns*1.3 {
 				t.Errorf("client %d has %d of its %d requests", i, got, turns)
 			}
 		}
-		if got := recent.Clients[client("198.51.100.1")].Refused; got != 3 || !recent.Estimated {
-			t.Errorf("the rare client has %d refusals, want 3; estimated = %v", got, recent.Estimated)
+		if got := recent.Tables[Clients].Rows["198.51.100.1"].Refused; got != 3 || !recent.Tables[Clients].Estimated {
+			t.Errorf("the rare client has %d refusals, want 3; estimated = %v", got, recent.Tables[Clients].Estimated)
 		}
 
 		time.Sleep(61 * time.Second)
 		send(t, r, ExactRate, "192.0.2.9", "/")
-		if recent = r.Recent(time.Minute); recent.Estimated || recent.Clients[client("192.0.2.9")].Requests != ExactRate {
-			t.Errorf("after the flood: %v, estimated = %v", recent.Clients, recent.Estimated)
+		if recent = r.Recent(time.Minute); recent.Tables[Clients].Estimated || recent.Tables[Clients].Rows["192.0.2.9"].Requests != ExactRate {
+			t.Errorf("after the flood: %v, estimated = %v", recent.Tables[Clients], recent.Tables[Clients].Estimated)
 		}
 	})
 }
 
 func TestHeavyHitterStandsOutAmongStrangers(t *testing.T) {
-	var h heavyHitters[int]
+	var h heavyHitters
+	regular := labelOf("regular")
 	for i := range 100_000 {
-		h.add(i, 1)
+		h.add(new(labelOf(strconv.Itoa(i))), 1, capacity)
 		if i >= 50_000 && i%50 == 0 {
-			h.add(-1, 1)
+			h.add(&regular, 1, capacity)
 		}
 	}
-	if i, held := h.places[-1]; !held || h.entries[i].count < 990 || len(h.entries) > capacity {
+	if i, held := h.places[regular]; !held || h.entries[i].count < 990 || len(h.entries) > capacity {
 		t.Fatalf("held = %v, with %d of 1000, among %d", held, h.entries[i].count, len(h.entries))
 	}
 	for _, e := range h.entries {
-		if e.key >= 0 && e.count != 1 {
+		if e.name != regular && e.count != 1 {
 			t.Errorf("a stranger has %d", e.count)
 		}
 	}
@@ -182,36 +180,16 @@ func TestKeysAppearOnlyAsDigests(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	clients := r.Recent(time.Minute).Clients
+	clients := r.Recent(time.Minute).Tables[Clients].Rows
 	if len(clients) != 1 {
 		t.Fatalf("clients = %v", clients)
 	}
 	for c := range clients {
-		if lifted, _ := r.limiter.UnbanKey(t.Context(), c.Rule, c.Key()); len(lifted) != 1 || strings.Contains(c.Key(), "5550100") {
-			t.Errorf("the key %q lifts %v", c.Key(), lifted)
+		key, rule, _ := strings.Cut(c, " ")
+		if lifted, _ := r.limiter.UnbanKey(t.Context(), rule, key); len(lifted) != 1 || strings.Contains(c, "5550100") {
+			t.Errorf("the key %q lifts %v", key, lifted)
 		}
 	}
-}
-
-func TestPathText(t *testing.T) {
-	for path, want := range map[string]string{
-		"/a;jsessionid=1/b;x":           "GET /a/b",
-		"/\x1b[2J\u202e\xff":            "GET /%1B[2J%E2%80%AE%FF",
-		"/" + strings.Repeat("a", 5000): "GET /" + strings.Repeat("a", 89) + "…",
-	} {
-		if got := pathOf("GET", path).String(); got != want {
-			t.Errorf("%.40q reads %q, want %q", path, got, want)
-		}
-	}
-}
-
-func FuzzPathText(f *testing.F) {
-	f.Add("GET", "/a;b/\x00;")
-	f.Fuzz(func(t *testing.T, method, path string) {
-		if text := pathOf(method, path).String(); len(text) > 300 || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-			t.Errorf("reads %q", text)
-		}
-	})
 }
 
 func TestQuantile(t *testing.T) {
@@ -260,7 +238,7 @@ func TestAllowIsCountedBeyondWhatIsTimed(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		want, clients := Counts{weir.Admitted: 1500, weir.Limited: 500}, r.Recent(time.Minute).Clients
+		want, clients := Counts{weir.Admitted: 1500, weir.Limited: 500}, r.Recent(time.Minute).Tables[Clients].Rows
 		if got := r.Rules()[RuleID{Name: "sms"}].Verdicts; got != want || r.Totals().Decisions != want || len(clients) != 1 {
 			t.Errorf("the rule has %v, all have %v, and the clients are %v", got, r.Totals().Decisions, clients)
 		}

@@ -1,0 +1,58 @@
+// The table of rules, each with its busiest keys.
+
+import { openClient } from "./client.js";
+import { byId, element, keyedList, setCount, setText } from "./dom.js";
+import { count, keyName } from "./format.js";
+
+function summary(rule) {
+  const match = rule.match ?? [];
+  const covers = match.slice(0, 2).join(", ") + (match.length > 2 ? ` and ${match.length - 2} more` : "");
+  const bounds = [...rule.limit ?? [], ...rule.concurrency ? [`${rule.concurrency} at a time`] : []].join(", ");
+  const key = (rule.key ?? ["ip"]).join(" + ");
+  return [
+    rule.direct ? "asked for by name" : covers,
+    rule.conditional && "with conditions",
+    rule.deny ? "denies" : `${bounds} ${key === "global" ? "in all" : `by ${key}`}${rule.prefix ? ` (${rule.prefix})` : ""}`,
+    rule.plans && `plans ${rule.plans.join(", ")}`,
+    rule.challenge && "then challenges",
+    rule.count_status && `counts ${rule.count_status.join(", ")}`,
+    rule.ban && `bans for ${rule.ban.join(", ")}`,
+  ].filter(Boolean).join(" · ");
+}
+
+function keyButton() {
+  const name = element("bdi"), requests = element("span", "muted"), node = element("button", "", name, " ", requests);
+  return { node, fill(row) {
+    setText(name, row.name ?? keyName(row.key));
+    setText(requests, `×${count(row.requests)}`);
+    node.className = row.banned ? "banned" : row.refused ? "refused" : "";
+    node.title = `${count(row.requests)} requests, ${count(row.refused)} refused. Press to look it up.`;
+    node.onclick = () => openClient(row.customer ? { customer: row.customer } : { rule: row.rule, key_id: row.key }, row.customer ?? row.key);
+  } };
+}
+
+function ruleRow() {
+  const name = element("b"), badge = element("span", "badge shadow"), about = element("small"), keys = element("td", "keys");
+  const admitted = element("td"), challenged = element("td"), refused = element("td"), banned = element("td");
+  const showKeys = keyedList(keys, (row) => row.key, keyButton);
+  badge.title = "A shadow rule refuses nobody. These counts are what it would have done.";
+  const node = element("tbody", "", element("tr", "", element("th", "", name, badge, about), admitted, challenged, refused, banned), element("tr", "", keys));
+  return { node, fill(rule) {
+    setText(name, rule.name);
+    setText(badge, rule.shadow ? "shadow" : "");
+    setText(about, summary(rule));
+    setCount(admitted, rule.admitted);
+    setCount(challenged, rule.challenged, rule.shadow ? "shadow" : "challenged");
+    setCount(refused, rule.refused, rule.shadow ? "shadow" : "refused");
+    setCount(banned, rule.banned, rule.shadow ? "shadow" : "banned");
+    challenged.classList.add("if-challenging");
+    keys.colSpan = byId("board").classList.contains("challenging") ? 5 : 4;
+    showKeys(rule.key?.join() === "global" ? [] : rule.keys);
+  } };
+}
+
+// Each rule is a body of the table, after its head.
+const head = byId("rules").querySelector("thead");
+const showRows = keyedList(head.parentElement, (rule) => rule?.name ?? head, (rule) => rule ? ruleRow() : { node: head, fill() {} });
+
+export const showRules = (rules) => showRows([null, ...rules]);

@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+
+	"github.com/weirlimit/weir/admin/internal/traffic"
+	"github.com/weirlimit/weir/internal/adminapi"
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/netset"
+	"github.com/weirlimit/weir/internal/support"
+)
+
+// How many rows a ranking lists, and how many keys a rule.
+const (
+	rankedRows = 10
+	rankedKeys = 3
+)
+
+func rank(table traffic.Table, describe func(name string) adminapi.Row) adminapi.Ranking {
+	return adminapi.Ranking{
+		Busiest:      topRows(table, rankedRows, traffic.Busiest, describe),
+		MostRefused:  topRows(table, rankedRows, traffic.MostRefused, describe),
+		MostShadowed: topRows(table, rankedRows, traffic.MostShadowed, describe),
+		Estimated:    table.Estimated,
+	}
+}
+
+func topRows(table traffic.Table, n int, order traffic.Order, describe func(name string) adminapi.Row) []adminapi.Row {
+	rows := []adminapi.Row{}
+	for _, name := range table.Top(n, order) {
+		row, tally := describe(name), table.Rows[name]
+		row.Requests, row.Challenged, row.Refused, row.Banned, row.Shadowed = tally.Requests, tally.Challenged, tally.Refused, tally.Banned, tally.Shadowed
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func namedRow(name string) adminapi.Row { return adminapi.Row{Name: name} }
+
+func clientRow(name string) adminapi.Row {
+	if key, rule, isKey := strings.Cut(name, " "); isKey {
+		return adminapi.Row{Rule: rule, Key: key}
+	}
+	return adminapi.Row{Address: name}
+}
+
+func (h *Handler) busiestKeys(recent *traffic.Recent, rule string) []adminapi.Row {
+	return topRows(recent.Keys[rule], rankedKeys, traffic.Busiest, func(key string) adminapi.Row {
+		row := adminapi.Row{Name: recent.Owners[key], Rule: rule, Key: key}
+		if known := engine.Of(h.limiter).Policy().Customers; known != nil {
+			customer, _ := known.Table.Load().Named(row.Name)
+			row.Customer = customer.Customer()
+		}
+		return row
+	})
+}
+
+var shutNames = [...]string{support.KeyBanned: "key banned", support.Banned: "banned", support.Denied: "denied"}
+
+// markShut notes which of the rankings' addresses are shut out now.
+func (h *Handler) markShut(ctx context.Context, rankings ...adminapi.Ranking) error {
+	rows := map[netip.Prefix][]*adminapi.Row{}
+	var clients []netip.Prefix
+	for _, ranking := range rankings {
+		for _, list := range [][]adminapi.Row{ranking.Busiest, ranking.MostRefused, ranking.MostShadowed} {
+			for i := range list {
+				if client, err := netset.Parse(list[i].Address); err == nil {
+					if rows[client] = append(rows[client], &list[i]); len(rows[client]) == 1 {
+						clients = append(clients, client)
+					}
+				}
+			}
+		}
+	}
+	shuts, err := h.desk(ctx).Shuts(ctx, clients)
+	for client, shut := range shuts {
+		for _, row := range rows[client] {
+			row.Shut = shutNames[shut]
+		}
+	}
+	return err
+}
