@@ -53,15 +53,6 @@ type ClientStatus struct {
 	Now time.Time
 }
 
-// Counter is a client's use of one rate.
-type Counter struct {
-	Rule      string
-	Rate      Rate
-	Shadow    bool
-	Remaining int
-	Reset     time.Duration // until Remaining next rises
-}
-
 // Status describes an address or a CIDR, and charges nothing.
 func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, error) {
 	standing, err := l.desk().Look(ctx, support.Subject{Address: address})
@@ -78,7 +69,7 @@ func (l *Limiter) Status(ctx context.Context, address string) (ClientStatus, err
 	for _, key := range standing.Keys {
 		for i, usage := range key.Usage {
 			limit := key.Limits.Store[i]
-			status.Counters = append(status.Counters, Counter{key.Rule.Name, Rate{int(limit.Count), limit.Window}, key.Rule.Shadow, int(usage.Remaining), usage.Reset})
+			status.Counters = append(status.Counters, counterOf(key.Rule.Name, key.Rule.Shadow, limit, usage))
 		}
 	}
 	return status, nil

@@ -52,7 +52,7 @@ func TestUnbanClearsBansCountersAndRecord(t *testing.T) {
 			must(s.Ban(t.Context(), alice, time.Hour))
 			status := must(s.Status(t.Context(), alice))
 			equal(t, "bans", len(status.Bans), 2)
-			equal(t, "counter", status.Counters[0], weir.Counter{Rule: "all", Rate: weir.Rate{Count: 1, Window: time.Minute}, Reset: time.Minute})
+			equal(t, "counter", status.Counters[0], weir.Counter{Rule: "all", Rate: weir.Rate{Count: 1, Window: time.Minute}, Used: 1, Reset: time.Minute})
 			equal(t, "lifted", len(must(s.Unban(t.Context(), alice))), 2)
 		}
 	})

@@ -44,7 +44,7 @@ func compileRule(spec Rule, forRoute bool, lists netset.Lists, logger *slog.Logg
 	}
 	steps := []func() *ConfigError{
 		r.checkNames, r.checkDeny, r.compileScope, func() *ConfigError { return r.compileKey(forRoute) },
-		r.compilePrefix, r.checkConcurrency, r.compileLimit, r.compileCosts, r.compilePlans, r.checkCount, r.checkBan, r.compileChallenge, r.compileResponse,
+		r.compilePrefix, r.checkConcurrency, r.compileLimit, r.compileCosts, r.compilePlans, r.compileSettling, r.checkCount, r.checkBan, r.compileChallenge, r.compileResponse,
 		func() *ConfigError { return compileFailureMode(&r.compiled.OnFailure, "on_failure", r.OnFailure) },
 	}
 	for _, step := range steps {
@@ -103,10 +103,12 @@ func (r *rule) checkConcurrency() *ConfigError {
 	return nil
 }
 
-func (r *rule) checkCount() *ConfigError {
-	for i, status := range r.Count.Status {
+func (r *rule) checkCount() *ConfigError { return checkStatuses("count.status", r.Count.Status) }
+
+func checkStatuses(path string, statuses []int) *ConfigError {
+	for i, status := range statuses {
 		if status < 100 || status > 599 {
-			return faultAt(itemPath("count.status", i), "%d is not an HTTP status; write a code from 100 to 599, like 401", status)
+			return faultAt(itemPath(path, i), "%d is not an HTTP status; write a code from 100 to 599, like 401", status)
 		}
 	}
 	return nil
@@ -162,7 +164,7 @@ func (r Rule) clone() Rule {
 		plan.Limit = slices.Clone(plan.Limit)
 		r.Plans[name] = plan
 	}
-	r.Count.Status = append([]int(nil), r.Count.Status...)
+	r.Count.Status, r.Refund = append([]int(nil), r.Count.Status...), append([]int(nil), r.Refund...)
 	for _, list := range []*[]Condition{&r.When, &r.Unless} {
 		*list = append([]Condition(nil), *list...)
 		for i, c := range *list {

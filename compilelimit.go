@@ -13,7 +13,7 @@ import (
 	"github.com/weirlimit/weir/store"
 )
 
-var algorithms = map[Algorithm]store.Algorithm{Sliding: store.Sliding, Fixed: store.Fixed, Bucket: store.Bucket}
+var algorithms = map[Algorithm]store.Algorithm{Sliding: store.Sliding, Fixed: store.Fixed, Bucket: store.Bucket, Calendar: store.Sliding}
 
 func (r *rule) compileLimit() *ConfigError {
 	if r.Deny {
@@ -31,11 +31,11 @@ func (r *rule) compileLimit() *ConfigError {
 	r.Algorithm, r.Cost = cmp.Or(r.Algorithm, Sliding), cmp.Or(r.Cost, 1)
 	switch _, known := algorithms[r.Algorithm]; {
 	case !known:
-		return faultAt("algorithm", "%.40q is not an algorithm; write sliding, fixed or bucket", r.Algorithm)
+		return faultAt("algorithm", "%.40q is not an algorithm; write sliding, fixed, bucket or calendar", r.Algorithm)
 	case r.Cost < 0:
 		return faultAt("cost", "the cost must be at least 1")
 	}
-	fault := r.checkBurst()
+	fault := cmp.Or(r.checkBurst(), r.compileTimezone())
 	if fault == nil {
 		r.compiled.Limits, fault = r.compileLimits(r.Limit)
 	}
@@ -84,6 +84,12 @@ func (r *rule) fieldThatNeedsLimit() string {
 		return "cost"
 	case len(r.Costs) > 0:
 		return "costs"
+	case r.Settle != "":
+		return "settle"
+	case len(r.Refund) > 0:
+		return "refund"
+	case r.Delay != 0:
+		return "delay"
 	case r.Algorithm != "" && r.Algorithm != Sliding:
 		return "algorithm"
 	}
@@ -94,16 +100,24 @@ func (r *rule) compileLimits(rates []Rate) (*policy.Limits, *ConfigError) {
 	if len(rates) > maxRates {
 		return nil, faultAt("limit", "a rule takes at most %d rates; split it", maxRates)
 	}
-	set := &policy.Limits{MaxCost: store.MaxCount}
+	set := &policy.Limits{MaxCost: store.MaxQuota}
 	for i, rate := range rates {
 		if err := rate.validate(); err != nil {
 			return nil, faultAt(itemPath("limit", i), "%v", err)
 		}
 		limit := store.Limit{Algorithm: algorithms[r.Algorithm], Count: int64(rate.Count), Burst: int64(rate.Count), Window: rate.Window.Truncate(time.Microsecond)}
+		switch {
+		case rate.Window == Month || r.Algorithm == Calendar && rate.isPeriod():
+			limit.Algorithm, limit.Zone = store.Calendar, r.compiled.Zone
+		case r.Algorithm == Calendar && rate.Window > time.Hour:
+			return nil, faultAt(itemPath("limit", i), "a calendar has no period of %s; write a rate by the hour, day, week or month", duration.Format(rate.Window))
+		case rate.Count > store.MaxCount:
+			return nil, faultAt(itemPath("limit", i), "%v", errCount)
+		}
 		if slices.ContainsFunc(set.Store, func(earlier store.Limit) bool { return earlier.Window == limit.Window }) {
 			return nil, faultAt(itemPath("limit", i), "two rates have the window %s; keep the one that you mean", duration.Format(limit.Window))
 		}
-		if r.Burst > 0 && !slices.ContainsFunc(rates, func(other Rate) bool { return other.Window < rate.Window }) {
+		if r.Burst > 0 && limit.Algorithm == store.Bucket && !slices.ContainsFunc(rates, func(other Rate) bool { return other.Window < rate.Window }) {
 			limit.Burst = int64(r.Burst)
 			if float64(limit.Burst)/float64(limit.Count)*float64(limit.Window) > float64(store.MaxDuration) {
 				return nil, faultAt("burst", "a burst of %d at %s would take over ten years to refill; lower it", r.Burst, rate)

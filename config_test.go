@@ -85,7 +85,7 @@ func TestParseRate(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"10": "not a rate", "1.5/s": "whole number", "-1/s": "not a rate", "0/s": "deny", "10/60": "a unit", "10/": "a unit",
-		"10/month": "a unit", "10/m, 100/h": "list", "1/0s": "from 1ms", "99999999999999999999/s": "from 1 to", "1/999y": "too long",
+		"10/fortnight": "a unit", "10/m, 100/h": "list", "1/0s": "from 1ms", "99999999999999999999/s": "from 1 to", "1/999y": "too long",
 	} {
 		if _, err := weir.ParseRate(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q in it", text, err, want)

@@ -2,13 +2,17 @@ package weir
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/respond"
+	"github.com/weirlimit/weir/store"
 )
 
 // Allow charges one request by key to the named rule.
@@ -34,7 +38,7 @@ func (l *Limiter) allowInFull(ctx context.Context, rule, key string) (Decision, 
 var oneName = sync.Pool{New: func() any { return new([1]string) }}
 
 // Decide charges the request to all of its rules, or to none. Since it does
-// not see the request end, it leaves Concurrency aside, and a rule with
+// not see the request end, it leaves Concurrency and Delay aside, and a rule with
 // Count.Status learns of failures only from [Limiter.Report].
 //
 // It fails with [ErrInvalidRequest] or the error of a done ctx. A store that is
@@ -57,7 +61,7 @@ func (l *Limiter) Respond(ctx context.Context, req Request) (Answer, error) {
 	}
 	var response respond.Response
 	response.BuildForProxy(v)
-	answer := Answer{decisionOf(v), http.Header{}, response.Body}
+	answer := Answer{decisionOf(v), http.Header{}, response.Body, v.Receipt()}
 	response.AddTo(answer.Header)
 	return answer, nil
 }
@@ -68,6 +72,41 @@ func (l *Limiter) Respond(ctx context.Context, req Request) (Answer, error) {
 func (l *Limiter) Report(ctx context.Context, req Request, status int) error {
 	asked := req.forEngine(ctx, engine.Charge)
 	return l.core.Report(ctx, &asked, engine.Ending{Status: status})
+}
+
+// Settle says, within an hour, how the request with an [Answer]'s receipt was
+// answered, and its real costs by rule. That counts failures, gives refunds and
+// may leave a debt. Any instance on the store can do it, and twice counts once.
+func (l *Limiter) Settle(ctx context.Context, receipt string, status int, costs map[string]int64) error {
+	return l.core.SettleReceipt(ctx, receipt, engine.Settlement{Ending: engine.Ending{Status: status}, Costs: costs})
+}
+
+// ErrRefused is wrapped by the error of a [Limiter.Wait] that would be in vain.
+var ErrRefused = errors.New("refused")
+
+// Wait charges one call by key to the named rule, and returns when its turn has
+// come: first come, first served, across all instances. If ctx ends first, the
+// charge is refunded. It fails at once with [ErrRefused], having charged nothing,
+// if the key is banned or its turn would come after ctx's deadline, the rule's
+// Delay, or a day.
+func (l *Limiter) Wait(ctx context.Context, rule, key string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	v, asked := engine.NewVerdict(), (&Request{Rules: []string{rule}, Key: key}).forEngine(ctx, engine.Charge)
+	defer v.Release()
+	asked.MaxWait, asked.Patient = store.MaxDelay, true
+	if deadline, ok := ctx.Deadline(); ok {
+		asked.MaxWait = min(max(time.Until(deadline), 0), asked.MaxWait).Truncate(time.Microsecond)
+	}
+	// The store's answer is awaited whatever ctx does, or a charge might go unrefunded.
+	if err := l.core.Decide(context.WithoutCancel(ctx), &asked, v); err != nil {
+		return err
+	}
+	if !v.Admitted() {
+		return fmt.Errorf("%w by rule %q: %s, with a further wait of %s", ErrRefused, rule, v.Outcome, v.RetryAfter)
+	}
+	return v.Wait(ctx)
 }
 
 func (req *Request) forEngine(ctx context.Context, mode policy.Mode) engine.Request {

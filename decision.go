@@ -95,4 +95,6 @@ type Answer struct {
 	Header http.Header
 	// Body is empty if the request is allowed.
 	Body string
+	// Receipt is for [Limiter.Settle]. It is empty if the ending can change no charge.
+	Receipt string
 }

@@ -56,6 +56,7 @@ func (r *rule) compilePlan(plan Plan) (terms policy.Terms, fault *ConfigError) {
 	}
 	like := r.withRates(plan.Limit)
 	like.Burst, like.Concurrency = cmp.Or(plan.Burst, like.Burst), cmp.Or(plan.Concurrency, r.Concurrency)
+	like.Concurrency.Shared = like.Concurrency.Shared || r.Concurrency.Shared
 	if fault = cmp.Or(like.checkBurst(), like.checkConcurrency()); fault == nil {
 		terms.Concurrency = policy.Concurrency(like.Concurrency)
 		terms.Limits, fault = like.compileLimits(like.Limit)

@@ -3,6 +3,8 @@ package weir
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,12 +19,15 @@ type Rate struct {
 	Window time.Duration
 }
 
+// Month, as a window, is the calendar month.
+const Month = store.Month
+
 // ParseRate reads a rate such as "10/10s", "100/m", "1000/hour", "1/500ms",
-// "10r/s" or "10 / Day".
+// "10r/s", "10 / Day" or "5000/month".
 func ParseRate(text string) (Rate, error) {
 	countText, windowText, found := strings.Cut(text, "/")
 	countText = strings.TrimSpace(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(countText)), "r"))
-	count, err := strconv.ParseUint(countText, 10, 31)
+	count, err := strconv.ParseUint(countText, 10, strconv.IntSize-1)
 	if !found || err != nil && !errors.Is(err, strconv.ErrRange) {
 		return Rate{}, fmt.Errorf("%.60q is not a rate; write a whole number, a slash and a window, like 10/10s or 100/m", text)
 	}
@@ -34,6 +39,9 @@ func ParseRate(text string) (Rate, error) {
 		windowText = "1" + windowText
 	}
 	window, err := duration.Parse(windowText)
+	if oneMonth.MatchString(windowText) {
+		window, err = Month, nil
+	}
 	if err != nil {
 		return Rate{}, fmt.Errorf("the window of %.60q: %w", text, err)
 	}
@@ -43,6 +51,8 @@ func ParseRate(text string) (Rate, error) {
 	}
 	return rate, nil
 }
+
+var oneMonth = regexp.MustCompile(`(?i)^1\s*(mo|mon|months?)$`)
 
 // Rates parses rates that are written in the program. It panics on a bad one.
 func Rates(texts ...string) []Rate {
@@ -59,12 +69,19 @@ func Rates(texts ...string) []Rate {
 // String returns r in a form that ParseRate reads, such as "10/1m".
 func (r Rate) String() string { return strconv.Itoa(r.Count) + "/" + duration.Format(r.Window) }
 
+var errCount = fmt.Errorf("the count must be from 1 to %d, or to %d a month or under algorithm: calendar", store.MaxCount, int64(store.MaxQuota))
+
+// isPeriod reports whether the window is one that a calendar has.
+func (r Rate) isPeriod() bool {
+	return slices.Contains([]time.Duration{store.Hour, store.Day, store.Week, Month}, r.Window)
+}
+
 func (r Rate) validate() error {
 	switch {
 	case r.Count == 0:
 		return errors.New("a limit of zero admits nobody; to shut addresses out, list them under deny")
-	case r.Count < 0 || r.Count > store.MaxCount:
-		return fmt.Errorf("the count must be from 1 to %d", store.MaxCount)
+	case r.Count < 0 || int64(r.Count) > store.MaxQuota || r.Count > store.MaxCount && !r.isPeriod():
+		return errCount
 	case r.Window < store.MinWindow || r.Window > store.MaxDuration:
 		return fmt.Errorf("the window must be from 1ms to %s", duration.Format(store.MaxDuration))
 	}

@@ -39,6 +39,8 @@ type Rule struct {
 	// for Route and for a rule with Match, unless there is Concurrency.
 	Limit     []Rate
 	Algorithm Algorithm
+	// Timezone is where a calendar's periods begin, such as "Europe/Berlin". The default is UTC.
+	Timezone string
 	// Burst is how many a Bucket lets pass at once, by default the rate's count.
 	// Of several rates it applies to the one with the shortest window.
 	Burst int
@@ -48,6 +50,15 @@ type Rule struct {
 	Costs map[string]int
 	// Plans are by name, in any letter case. Limit is for all other plans, and none.
 	Plans map[string]Plan
+	// Settle names the answer's header or trailer that gives the real cost, in place
+	// of Cost. It is not passed on. A handler can also call [SetCost].
+	Settle string
+	// Refund lists the statuses that give the cost back, in windows of an hour or
+	// more; see [Statuses].
+	Refund []int
+	// Delay makes the middleware and the gateway hold a request that is over the limit
+	// for up to this long, first come first served, in place of refusing it.
+	Delay time.Duration
 	// Count narrows which of the covered requests use up the limit.
 	Count Count
 	// Challenge lets browsers that are over the limit earn an allowance of their own.
@@ -58,7 +69,7 @@ type Rule struct {
 	// Forget is how long after a ban's end the record is clean. The default is 24h.
 	Forget time.Duration
 
-	// Concurrency bounds the requests in flight for each key, in this process.
+	// Concurrency bounds the requests in flight for each key.
 	Concurrency Concurrency
 
 	// OnFailure overrides Config.OnFailure. The strictest among a request's rules holds.
@@ -91,6 +102,9 @@ const (
 	Fixed Algorithm = "fixed"
 	// Bucket is a token bucket: a steady rate with a burst.
 	Bucket Algorithm = "bucket"
+	// Calendar counts by the hour, day or week of the calendar, and slides for windows
+	// under an hour. A rate whose window is [Month] is counted so under any algorithm.
+	Calendar Algorithm = "calendar"
 )
 
 // Prefix is how many leading bits make addresses one network. The defaults are 24 and 48.
@@ -111,6 +125,8 @@ type Concurrency struct {
 	Max   int
 	Queue int           // the default is none, or 256 if Wait is set
 	Wait  time.Duration // the default is 10s
+	// Shared counts those of all instances on one store, and not only this one's.
+	Shared bool
 }
 
 // Response is a refusal's status and body. Unset fields keep weir's own.

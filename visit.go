@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/weirlimit/weir/internal/engine"
 )
@@ -22,8 +23,10 @@ type visit struct {
 	rules    []string // sorted
 	ruleRoom [2]string
 
-	verdict *engine.Verdict // until the handler returns
-	writer  writer
+	takesCosts bool
+	mu         sync.Mutex      // guards verdict, for the handler's goroutines
+	verdict    *engine.Verdict // until the handler returns
+	writer     writer
 }
 
 type visitKey struct{}
@@ -55,28 +58,81 @@ func (v *visit) Param(name string) string { return v.request.PathValue(name) }
 
 // serve runs the handler of an admitted request.
 func (v *visit) serve(w http.ResponseWriter, verdict *engine.Verdict, next http.Handler) {
-	v.verdict, v.rules = verdict, v.ruleRoom[:0]
+	v.verdict, v.takesCosts, v.rules = verdict, verdict.TakesCosts(), v.ruleRoom[:0]
 	for i := range verdict.Rules {
 		v.rules = append(v.rules, verdict.Rules[i].Rule.Name)
 	}
 	slices.SortFunc(v.rules, strings.Compare)
-	if len(v.rules) == 0 {
-		next.ServeHTTP(w, v.request.WithContext(v))
-		return
-	}
 	v.writer = writer{ResponseWriter: w, implied: http.StatusOK, visit: v}
-	status := noStatus // if the handler panics
-	defer func() { v.writer.announce(status) }()
-	next.ServeHTTP(&v.writer, v.request.WithContext(v))
-	status = http.StatusOK
+	if len(v.rules) > 0 || v.takesCosts {
+		w = &v.writer
+	}
+	returned := false
+	defer func() { v.finish(returned) }()
+	next.ServeHTTP(w, v.request.WithContext(v))
+	returned = true
 }
 
-const noStatus = 0
+// withVerdict calls use unless v is nil or its handler has returned.
+func (v *visit) withVerdict(use func(*engine.Verdict)) {
+	if v == nil {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.verdict != nil {
+		use(v.verdict)
+	}
+}
+
+// panicked stands for the status of a handler that gave none.
+const panicked = 0
 
 // answer runs just before the status is sent.
 func (v *visit) answer(header http.Header, status int) {
-	addFields(header, v.verdict)
-	if status != noStatus {
-		_ = v.verdict.Settle(v.Context, engine.Ending{Status: status}) // it logs its error
+	v.takeCosts(header)
+	v.withVerdict(func(verdict *engine.Verdict) {
+		addFields(header, verdict)
+		end := engine.Ending{Status: status}
+		if status == panicked {
+			end = engine.Ending{Status: http.StatusInternalServerError, Own: true}
+		}
+		_ = verdict.Settle(v.Context, end) // it logs its error
+	})
+}
+
+// finish settles what came after the status, and lets go of the verdict.
+func (v *visit) finish(returned bool) {
+	status := panicked
+	if returned {
+		status = http.StatusOK
+	}
+	late := !v.writer.announce(status)
+	if late {
+		v.takeCosts(v.writer.Header())
+	}
+	v.withVerdict(func(verdict *engine.Verdict) {
+		if v.verdict = nil; late {
+			_ = verdict.Settle(v.Context, engine.Ending{}) // as above
+		}
+	})
+}
+
+// takeCosts moves real costs from a response's header, or its trailers, to the
+// verdicts of this middleware and of the outer ones, which will not see them.
+func (v *visit) takeCosts(header http.Header) {
+	if !v.takesCosts {
+		return
+	}
+	for name, lines := range header {
+		taken := false
+		for visit := v; visit != nil && len(lines) > 0; visit = visit.outer {
+			visit.withVerdict(func(verdict *engine.Verdict) {
+				taken = verdict.TakeCost(strings.TrimPrefix(name, http.TrailerPrefix), lines[len(lines)-1]) || taken
+			})
+		}
+		if taken {
+			delete(header, name)
+		}
 	}
 }

@@ -96,6 +96,10 @@ func (f *File) ruleReader(rule *weir.Rule) reader {
 		"challenge": challengeReader(&rule.Challenge),
 		"limit":     many(&rule.Limit, weir.ParseRate),
 		"algorithm": one(&rule.Algorithm, parseWord),
+		"timezone":  one(&rule.Timezone, parseText),
+		"settle":    one(&rule.Settle, parseText),
+		"refund":    statuses(&rule.Refund),
+		"delay":     one(&rule.Delay, parseDuration),
 		"burst":     one(&rule.Burst, wholeFrom(1)),
 		"cost":      one(&rule.Cost, wholeFrom(1)),
 		"costs":     named(&rule.Costs, "{POST /export: 10}", costReader),
@@ -133,9 +137,10 @@ func concurrencyReader(concurrency *weir.Concurrency) reader {
 	return func(v value) error {
 		queue := -1
 		err := fields{
-			"max":   one(&concurrency.Max, wholeFrom(1)),
-			"queue": one(&queue, wholeFrom(0)),
-			"wait":  one(&concurrency.Wait, parseDuration),
+			"max":    one(&concurrency.Max, wholeFrom(1)),
+			"queue":  one(&queue, wholeFrom(0)),
+			"shared": one(&concurrency.Shared, parseBool),
+			"wait":   one(&concurrency.Wait, parseDuration),
 		}.read(v)
 		switch {
 		case err != nil:

@@ -3,10 +3,12 @@ package config
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/route"
 )
 
 // ValidateServing returns, as an [*Error], the first thing in f that `weir serve`
@@ -16,6 +18,9 @@ func (f *File) ValidateServing() error {
 		return fault
 	}
 	if f.Gateway == nil {
+		if unseen := f.unseenBodies(); len(unseen) > 0 {
+			return unseen[0]
+		}
 		return nil
 	}
 	if f.Limiter.ClientHeader != "" && len(f.Limiter.TrustedProxies) == 0 {
@@ -34,23 +39,47 @@ func (f *File) unsuppliedValues() (faults []*Error) {
 		if rule.Direct || f.Gateway == nil {
 			continue
 		}
+		if len(rule.Plans) > 0 && f.lacksValue("plan") {
+			faults = append(faults, f.Errorf(fmt.Sprintf("rules[%d].plans", i),
+				"nothing tells the gateway a request's plan, so all would get the rule's own limit; add a customers file with a plan column"))
+		}
 		for j, text := range rule.Key {
-			if part, _ := policy.ParsePart(text); part.Source == policy.FromValue {
+			if part, _ := policy.ParsePart(text); part.Source == policy.FromValue && f.lacksValue(part.Name) {
 				faults = append(faults, f.Errorf(fmt.Sprintf("rules[%d].key[%d]", i, j),
-					"nothing gives the gateway value:%.60s, so it would count by address; key the rule by what the request carries, such as header:NAME, "+
-						"or set direct: true and have the application ask a check listener", part.Name))
+					"nothing gives the gateway value:%.60s, so it would count by address; key the rule by what the request carries, such as header:NAME or json:NAME, "+
+						"add a customers file with that column, or set direct: true and have the application ask a check listener", part.Name))
 			}
 		}
 		for k, conditions := range [][]weir.Condition{rule.When, rule.Unless} {
 			for j, condition := range conditions {
-				for _, name := range namesIn(condition.Value, condition.ValueIn) {
+				names := namesIn(condition.Value, condition.ValueIn)
+				if n := slices.IndexFunc(names, f.lacksValue); n >= 0 {
 					faults = append(faults, f.Errorf(fmt.Sprintf("rules[%d].%s[%d].value", i, [...]string{"when", "unless"}[k], j),
-						"nothing gives the gateway the value %.60q, so this would never hold; test a header, cookie or query instead", name))
+						"nothing gives the gateway the value %.60q, so this would never hold; test a header, cookie or query instead", names[n]))
 				}
 			}
 		}
 	}
 	return faults
+}
+
+func (f *File) lacksValue(name string) bool {
+	return !slices.ContainsFunc(f.columns, route.NewGlob(name).Match)
+}
+
+// unseenBodies warns of the rules that would refuse all that a proxy asks about.
+func (f *File) unseenBodies() (warnings []*Error) {
+	inBody := func(text string) bool {
+		part, _ := policy.ParsePart(text)
+		return part.InBody()
+	}
+	for i, rule := range f.Limiter.Rules {
+		if f.Check != nil && !rule.Direct && slices.ContainsFunc(rule.Key, inBody) {
+			warnings = append(warnings, f.Errorf(fmt.Sprintf("rules[%d].key", i),
+				"a proxy that asks the check listener sends no body, so this rule would refuse all of its requests; use the gateway, or set direct: true and have the application ask"))
+		}
+	}
+	return warnings
 }
 
 var namedVariable = regexp.MustCompile(`\$\{\w+\}`)

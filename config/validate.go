@@ -18,7 +18,7 @@ import (
 // Validate returns the first fault in f as an [*Error], or nil. Load has done
 // this already; it is for a File that a program has built or changed.
 func (f *File) Validate() error {
-	for _, check := range []func() *Error{f.checkListeners, f.checkGateway, f.checkCheck, f.checkAdmin, f.checkLimiter, f.checkRedis} {
+	for _, check := range []func() *Error{f.checkListeners, f.checkGateway, f.checkCheck, f.checkAdmin, f.checkLimiter, f.checkCustomers, f.checkRedis} {
 		if fault := check(); fault != nil {
 			return fault
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -65,6 +66,33 @@ func (k Key) Rule() string { return k.rule }
 func (k Key) Clone() Key {
 	k.encoded = slices.Clone(k.encoded)
 	return k
+}
+
+// Bytes returns the rule and the parts, in the clear, until the next Start.
+func (k *Key) Bytes() []byte { return k.encoded }
+
+// KeyOfBytes returns the key that had these [Key.Bytes], in any process.
+func KeyOfBytes(data []byte) (key Key, ok bool) {
+	rule, parts, ok := bytes.Cut(data, []byte{0})
+	for key.Start(string(rule)); ok && len(parts) > 0; {
+		tag, size := parts[0], map[byte]uint64{tagIPv4: 5, tagIPv6: 17}[parts[0]]
+		if parts = parts[1:]; tag == tagText {
+			var read int
+			size, read = binary.Uvarint(parts)
+			parts = parts[max(read, 0):]
+		}
+		if size > uint64(len(parts)) || size == 0 && tag != tagText {
+			return key, false
+		}
+		if tag == tagText {
+			key.AddText(string(parts[:size]))
+		} else {
+			addr, _ := netip.AddrFromSlice(parts[:size-1])
+			key.AddNetwork(netip.PrefixFrom(addr, int(parts[size-1])))
+		}
+		parts = parts[size:]
+	}
+	return key, ok
 }
 
 // Fingerprint returns a digest of the rule and the parts, for use in one process.

@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // for rules with a timezone, where the system has no zones
 
 	"github.com/weirlimit/weir/internal/cli"
 )

@@ -15,6 +15,9 @@ import (
 
 const day = 24 * time.Hour
 
+// Month stands for a calendar month as the window of a limit. It is the mean one.
+const Month = 2_629_746 * time.Second
+
 var units = []struct {
 	length time.Duration
 	names  string // the first is the one that Format writes
@@ -70,10 +73,13 @@ func unitNamed(name string) time.Duration {
 }
 
 // Format writes d in the largest unit, up to days, that divides it: "90s",
-// "1m", "7d". Parse reads it back.
+// "1m", "7d". Parse reads it back, unless it is Month.
 func Format(d time.Duration) string {
 	if d == 0 {
 		return "0s"
+	}
+	if d == Month {
+		return "month"
 	}
 	for _, unit := range units {
 		if unit.length <= day && d%unit.length == 0 {

@@ -12,69 +12,115 @@ import (
 
 // judge sets the outcome of every rule. It returns the client's standing, which
 // can change while the request queues.
-func (e *Engine) judge(ctx context.Context, v *Verdict) (standing, error) {
+func (e *Engine) judge(ctx context.Context, v *Verdict) (now standing, err error) {
 	v.meetReturn()
 	switch mode := v.Request.Mode; {
 	case v.anyRule((*RuleResult).refuses):
 		return ordinary, nil
-	case mode == Hold && v.anyRule((*RuleResult).hasGate):
-		return e.judgeAtGates(ctx, v)
-	default:
+	case mode != Hold:
 		return ordinary, e.ask(ctx, v, storeModes[mode])
+	case v.anyRule((*RuleResult).hasGate):
+		now, err = e.judgeAtGates(ctx, v)
+	default:
+		err = e.ask(ctx, v, store.Charge)
 	}
+	if v.Delay > 0 {
+		return e.holdForDelay(ctx, v)
+	}
+	return now, err
 }
 
-var storeModes = [...]store.Mode{Charge: store.Charge, Hold: store.Charge, Screen: store.Peek, Look: store.Look}
+var storeModes = [...]store.Mode{Charge: store.Charge, Screen: store.Peek, Look: store.Look}
 
 // A crowded request is not refused: it waits, and is judged again.
 var storeOutcomes = [...]Outcome{store.Admitted: Admitted, store.Crowded: Admitted, store.Limited: Limited, store.Banned: Banned}
 
 // ask puts the checks to the store, and copies its answers to the rules' results.
 func (e *Engine) ask(ctx context.Context, v *Verdict, mode store.Mode) error {
+	q := &v.query
+	q.Checks = q.Checks[:len(v.Rules)]
+	leasing := e.shared && mode == store.Charge && v.Request.Mode == Hold
 	strictest, needed := policy.FailAllow, false
 	for i := range v.Rules {
 		r := &v.Rules[i]
-		check := r.check
-		check.Usage = slices.Grow(check.Usage[:0], len(check.Limits))[:len(check.Limits)]
-		if check.Mode, check.Reserved = mode, 0; mode == store.Charge && r.countsStatus() {
-			if check.Mode = store.Peek; r.reserve.Held() {
-				check.Reserved = r.reserve.Ahead
+		if e.readyCheck(v, r, mode); r.needsStore() || leasing && r.leasesSlot() {
+			if needed = true; !r.Rule.Shadow {
+				strictest = max(strictest, v.failureMode(r))
 			}
-		}
-		if v.Request.OnlyLooks(r.Cover) {
-			check.Mode = store.Look
-		}
-		if needed = needed || r.needsStore(); r.needsStore() && !r.Rule.Shadow {
-			strictest = max(strictest, v.failureMode(r))
 		}
 	}
 	if !needed {
 		return nil
 	}
+	if leasing {
+		v.askLeases()
+	}
 	// A request that has waited for the store in vain does not wait again.
-	v.query.Fallback, v.query.Offline = strictest == policy.FailLocal, v.Degraded
+	q.Fallback, q.Offline = strictest == policy.FailLocal, v.Degraded
 	err := e.callStore(ctx, v)
 	if err != nil && !errors.Is(err, store.ErrUnavailable) {
 		return err
 	}
-	v.Degraded = err != nil || v.query.Degraded
+	v.Degraded = err != nil || q.Degraded
+	admitted := err == nil
+	for i := range q.Checks {
+		if check := &q.Checks[i]; err != nil {
+			check.Result = store.Result{}
+		} else if check.Result.Verdict != store.Admitted && !check.Shadow {
+			admitted = false
+		}
+	}
 	for i := range v.Rules {
 		switch r := &v.Rules[i]; {
-		case r.Fault != policy.NoFault, r.Limits.Denies:
+		case r.Fault != policy.NoFault, r.Limits.Denies, r.paid:
 		case err == nil:
-			r.Outcome, r.Wait = storeOutcomes[r.check.Result.Verdict], r.check.Result.Wait
-			if r.check.Result.NewBan {
-				r.NewBan = true
-				e.logBan(ctx, v, r)
-			}
+			e.readResult(ctx, v, r, admitted)
 		default:
-			r.check.Usage, r.check.Result = r.check.Usage[:0], store.Result{}
-			if r.needsStore() && v.failureMode(r) == policy.FailDeny {
+			r.usage = r.usage[:0]
+			if (r.needsStore() || leasing && r.leasesSlot()) && v.failureMode(r) == policy.FailDeny {
 				r.Outcome, r.Wait = Unavailable, retrySoon
 			}
 		}
 	}
+	if leasing {
+		v.readLeases(admitted)
+	}
 	return nil
+}
+
+func (e *Engine) readyCheck(v *Verdict, r *RuleResult, mode store.Mode) {
+	check := r.check
+	check.Mode, check.Reserved, check.Lease = mode, 0, store.Lease{}
+	if r.paid {
+		check.Limits, check.Bans, check.Usage = nil, nil, nil
+		return
+	}
+	r.usage = slices.Grow(r.usage[:0], len(check.Limits))[:len(check.Limits)]
+	check.Usage, check.Delay = r.usage, e.patience(&v.Request.Request, r)
+	check.Refundable = r.Rule.Refundable || check.Delay > 0
+	if mode == store.Charge && r.countsStatus() {
+		if check.Mode = store.Peek; r.reserve.Held() {
+			check.Reserved = r.reserve.Ahead
+		}
+	}
+	if v.Request.OnlyLooks(r.Cover) {
+		check.Mode = store.Look
+	}
+}
+
+// readResult takes the store's answer to a check, in a query that was admitted or not.
+func (e *Engine) readResult(ctx context.Context, v *Verdict, r *RuleResult, admitted bool) {
+	check := r.check
+	if r.Outcome, r.Wait = storeOutcomes[check.Result.Verdict], 0; r.Outcome != Admitted {
+		if r.Wait = check.Result.Wait; check.Result.NewBan {
+			r.NewBan = true
+			e.logBan(ctx, v, r)
+		}
+	} else if admitted && check.Mode == store.Charge && len(check.Limits) > 0 {
+		if r.bill = (bill{paid: true, at: check.Receipt(v.query.Now), charged: amounts{r.Cost, r.Cost}}); !check.Shadow {
+			v.Delay = max(v.Delay, check.Result.Wait)
+		}
+	}
 }
 
 func (r *RuleResult) needsStore() bool { return len(r.check.Limits)+len(r.check.Bans) > 0 }

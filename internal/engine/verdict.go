@@ -50,8 +50,11 @@ type Verdict struct {
 	Rule       string
 	Remaining  int64
 	RetryAfter time.Duration
-	Degraded   bool            // the shared store was out of reach
-	Refusal    *policy.Refusal // nil if the request is admitted
+	// Delay is how long a request that is admitted under Charge must still be held,
+	// by Wait or by the caller. Under Hold it has been.
+	Delay    time.Duration
+	Degraded bool            // the shared store was out of reach
+	Refusal  *policy.Refusal // nil if the request is admitted
 
 	// Rules has what each rule said of each key, whatever the others did.
 	Rules []RuleResult
@@ -59,13 +62,12 @@ type Verdict struct {
 	// the store's part. They are zero if it was not timed.
 	Elapsed, StoreElapsed time.Duration
 
-	engine   *Engine
-	query    store.Query // a check for each of Rules
-	settling store.Query
-	stops    []stop
-	timed    bool
-	queued   time.Duration
-	settled  bool
+	engine *Engine
+	query  store.Query // a check for each of Rules
+	stops  []stop
+	timed  bool
+	queued time.Duration
+	ending Ending
 }
 
 // RuleResult is what one rule said of one key.
@@ -77,13 +79,18 @@ type RuleResult struct {
 	// Minor marks all but the tightest of a request's keys under one rule.
 	Minor bool
 
+	bill
 	check   *store.Check
+	usage   []store.Usage
 	slot    gate.Hold // under Concurrency
 	reserve gate.Hold // under CountStatus
+
+	slotLease, guessLease store.Lease // the same two, across a fleet
+	slotCrowded           bool
 }
 
 // Usage has an element for each of the limits, or none if the store did not answer.
-func (r *RuleResult) Usage() []store.Usage { return r.check.Usage }
+func (r *RuleResult) Usage() []store.Usage { return r.usage }
 
 // Remaining returns what is left of the tightest limit.
 func (r *RuleResult) Remaining() int64 {
@@ -91,7 +98,7 @@ func (r *RuleResult) Remaining() int64 {
 		return 0
 	}
 	left := int64(Unlimited)
-	for _, usage := range r.check.Usage {
+	for _, usage := range r.usage {
 		if left == Unlimited || usage.Remaining < left {
 			left = usage.Remaining
 		}
@@ -142,24 +149,29 @@ func (v *Verdict) Now() int64 {
 }
 
 func (v *Verdict) begin(e *Engine, req *Request) error {
-	v.engine, v.Degraded, v.settled = e, false, false
+	v.engine, v.Degraded, v.Delay, v.ending = e, false, 0, Ending{}
 	v.Rules, v.query = v.Rules[:0], store.Query{Checks: v.query.Checks[:0]}
 	v.Request.Signing = e
 	return v.Request.Read(e.Policy(), req)
 }
 
-// selectRules readies a result and a check for each rule and key that cover the request.
 func (v *Verdict) selectRules(ctx context.Context) error {
-	req := &v.Request
-	if err := req.Select(ctx); err != nil {
-		return err
+	err := v.Request.Select(ctx)
+	if err == nil {
+		v.prepareRules()
 	}
+	return err
+}
+
+// prepareRules readies a result and a check for each rule and key that cover the request.
+func (v *Verdict) prepareRules() {
+	req := &v.Request
 	n := len(req.Covers)
 	v.Rules, v.query.Checks = slices.Grow(v.Rules, n)[:n], slices.Grow(v.query.Checks, n)[:n]
 	for i := range req.Covers {
 		cover, check, result := &req.Covers[i], &v.query.Checks[i], &v.Rules[i]
 		*check = store.Check{
-			Key: cover.Key, Limits: cover.Limits.Store, Cost: cover.Cost, Usage: check.Usage[:0],
+			Key: cover.Key, Limits: cover.Limits.Store, Cost: cover.Cost,
 			Preflight: req.Preflight != "", Shadow: cover.Rule.Shadow, Client: req.Client,
 		}
 		if cover.Rule.BansNetwork() {
@@ -168,7 +180,7 @@ func (v *Verdict) selectRules(ctx context.Context) error {
 		if !check.Preflight && cover.Fault == policy.NoFault {
 			check.Bans, check.Forget = cover.Rule.Bans, cover.Rule.Forget
 		}
-		result.Cover, result.check = cover, check
+		result.Cover, result.check, result.usage, result.bill, result.slotCrowded = cover, check, result.usage[:0], bill{}, false
 		result.Outcome, result.Wait, result.NewBan, result.Minor = Admitted, 0, false, false
 		if cover.Limits.Denies || cover.Fault == policy.UnknownCustomer {
 			result.Outcome = Denied
@@ -176,7 +188,6 @@ func (v *Verdict) selectRules(ctx context.Context) error {
 			result.Outcome = Invalid
 		}
 	}
-	return nil
 }
 
 func (v *Verdict) anyRule(holds func(*RuleResult) bool) bool {

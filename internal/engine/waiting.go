@@ -36,7 +36,8 @@ type stop struct {
 	result   *RuleResult
 	hold     *gate.Hold
 	wait     time.Duration
-	deadline time.Time // set when the request first waits there
+	deadline time.Time     // set when the request first waits there
+	pause    time.Duration // the last, while it waits for other instances
 	overflow Outcome
 }
 
@@ -48,7 +49,7 @@ func (e *Engine) judgeAtGates(ctx context.Context, v *Verdict) (standing, error)
 	// not. A reserve is the client's own, so there it is enough to look first
 	// only before waiting.
 	screened := !v.anyRule(func(r *RuleResult) bool { return r.needsStore() && !r.Rule.Shadow })
-	if body := v.Request.Arriving; body != nil {
+	if body := v.Request.Arriving; body != nil && !v.anyRule(func(r *RuleResult) bool { return r.paid }) {
 		if !screened {
 			if err := e.ask(ctx, v, store.Peek); err != nil || v.anyRule((*RuleResult).refuses) {
 				return ordinary, err
@@ -63,7 +64,7 @@ func (e *Engine) judgeAtGates(ctx context.Context, v *Verdict) (standing, error)
 	for {
 		for i := range v.stops {
 			s := &v.stops[i]
-			if (screened || s.Learned) && e.gates.TryAcquire(s.hold, s.Claim) {
+			if s.hold.Held() || (screened || s.Learned) && e.gates.TryAcquire(s.hold, s.Claim) {
 				continue
 			}
 			if !screened {
@@ -85,11 +86,25 @@ func (e *Engine) judgeAtGates(ctx context.Context, v *Verdict) (standing, error)
 		if err := e.ask(ctx, v, store.Charge); err != nil {
 			return ordinary, err
 		}
-		if crowded := v.teachReserves(); !crowded {
+		v.teachReserves()
+		crowded := slices.IndexFunc(v.stops, func(s stop) bool {
+			return s.Learned && s.result.check.Result.Verdict == store.Crowded || !s.Learned && s.result.slotCrowded
+		})
+		if crowded < 0 || v.anyRule((*RuleResult).refuses) {
 			e.takeShadowSlots(v)
 			return ordinary, nil
 		}
-		v.releaseHolds()
+		// Crowded by this instance's requests, it queues again; by others', it keeps its place.
+		s := &v.stops[crowded]
+		forFleet := s.waitsForFleet()
+		for i := range v.stops {
+			if !forFleet || i > crowded {
+				v.stops[i].hold.Release()
+			}
+		}
+		if forFleet && !v.pauseAt(ctx, s) {
+			return ordinary, nil
+		}
 	}
 }
 
@@ -148,21 +163,18 @@ func (e *Engine) waitAt(ctx context.Context, v *Verdict, s *stop) bool {
 }
 
 // teachReserves tells the reserves' gates how much allowance the store has left.
-// A request that is crowded must wait again.
-func (v *Verdict) teachReserves() (crowded bool) {
+func (v *Verdict) teachReserves() {
 	for i := range v.Rules {
 		r := &v.Rules[i]
 		if !r.reserve.Held() {
 			continue
 		}
-		crowded = crowded || r.check.Result.Verdict == store.Crowded
 		if left := r.Remaining(); r.Outcome == Admitted && left != Unlimited {
 			r.reserve.Learn(left)
 		} else {
 			r.reserve.Learn(math.MaxInt64) // there is nothing to wait for
 		}
 	}
-	return crowded && !v.anyRule((*RuleResult).refuses)
 }
 
 // takeShadowSlots reports what a shadow rule's concurrency would have turned
@@ -187,6 +199,9 @@ func (v *Verdict) HoldsSlot() bool {
 }
 
 func (v *Verdict) releaseHolds() {
+	if len(v.Rules) > 0 && v.engine.shared {
+		v.releaseLeases()
+	}
 	for i := range v.Rules {
 		v.Rules[i].slot.Release()
 		v.Rules[i].reserve.Release()

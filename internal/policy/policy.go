@@ -5,6 +5,7 @@ package policy
 import (
 	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/weirlimit/weir/internal/namehash"
@@ -28,6 +29,7 @@ type Policy struct {
 	Refusals                     Refusals       // for what no rule refuses
 	Faults                       Refusals       // by Fault
 	Template                     *page.Template // in place of the built-in pages; may be nil
+	CostFields                   []string       // what the rules settle by
 	OnFailure                    FailureMode
 
 	rules       []*Rule
@@ -41,10 +43,17 @@ func (p *Policy) Add(r *Rule) {
 	if p.named == nil {
 		p.named = map[string]*Rule{}
 	}
+	p.addCostField(r)
 	if !r.Direct {
 		p.index.Add(len(p.rules), r.Match)
 	}
 	p.rules, p.named[r.Name], p.quickByName[namehash.Slot(r.Name)] = append(p.rules, r), r, r
+}
+
+func (p *Policy) addCostField(r *Rule) {
+	if r.Settle != "" && !slices.Contains(p.CostFields, r.Settle) {
+		p.CostFields = append(slices.Clip(p.CostFields), r.Settle)
+	}
 }
 
 // WithRoutes returns a copy of p in which the rules of routes can be named too.
@@ -54,6 +63,7 @@ func (p *Policy) WithRoutes(routes ...*Rule) *Policy {
 	maps.Copy(next.named, p.named)
 	for _, r := range routes {
 		next.named[r.Name] = r
+		next.addCostField(r)
 	}
 	return &next
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"time"
 )
 
 // Request is a question, as a front end has parsed it. Its strings may borrow a
@@ -32,6 +33,10 @@ type Request struct {
 	Descriptors []Descriptor
 
 	Mode Mode
+	// MaxWait, under Charge, is how long the caller can hold the request for a rule
+	// with a delay. Patient lets it wait that long for the other rules too.
+	MaxWait time.Duration
+	Patient bool
 	// Program is set if the request is inside a Go program, whose hooks then run.
 	Program Program
 	// Arriving is set while the start of the body is still on its way. Under Hold,

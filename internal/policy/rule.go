@@ -28,10 +28,16 @@ type Rule struct {
 	Cost        int64
 	Costs       []PatternCost
 	CountStatus []int
-	Bans        []time.Duration
-	Forget      time.Duration
-	OnFailure   FailureMode // zero for the policy's
-	Refusals    Refusals
+	Zone        *time.Location // of its calendar limits
+	Refund      []int
+	Settle      string // a canonical name, or empty
+	Delay       time.Duration
+	// Refundable is set by Seal if a charge may be taken back.
+	Refundable bool
+	Bans       []time.Duration
+	Forget     time.Duration
+	OnFailure  FailureMode // zero for the policy's
+	Refusals   Refusals
 
 	// A program's hooks, any of which may be nil. Plan returns nil for Limits.
 	KeyFunc func(Program) string
@@ -51,8 +57,9 @@ type Rule struct {
 
 // Seal works out what follows from r's other fields, once those are set.
 func (r *Rule) Seal() {
+	r.Refundable = len(r.Refund) > 0 || r.Settle != "" || r.Delay > 0
 	r.Start = store.RuleFingerprint(r.Name)
-	r.Plain = len(r.Limits.Store) == 1 && r.Plan == nil && len(r.Plans) == 0 && r.Challenge == nil && !r.Shadow && len(r.CountStatus) == 0 &&
+	r.Plain = len(r.Limits.Store) == 1 && r.Limits.Store[0].Algorithm != store.Calendar && r.Plan == nil && len(r.Plans) == 0 && r.Challenge == nil && !r.Shadow && len(r.CountStatus) == 0 &&
 		(len(r.Key) > 1 || r.Key[0].takesTextAsGiven())
 	r.readsValues, r.bodyFields = r.Plan != nil || len(r.Plans) > 0, map[Part]*bodyfield.Field{}
 	for _, part := range r.Key {
@@ -87,17 +94,21 @@ type Limits struct {
 	Denies bool
 }
 
+// MinRefunded is the shortest window that gets refunds.
+const MinRefunded = time.Hour
+
 // DenyAll is for a request that a rule never admits.
-var DenyAll = &Limits{MaxCost: store.MaxCount, Denies: true}
+var DenyAll = &Limits{MaxCost: store.MaxQuota, Denies: true}
 
 // NoLimits is for a request that a rule covers but does not count.
-var NoLimits = &Limits{MaxCost: store.MaxCount}
+var NoLimits = &Limits{MaxCost: store.MaxQuota}
 
 // Concurrency lets Max requests run at once, and Queue more wait for up to Wait.
 type Concurrency struct {
-	Max   int
-	Queue int
-	Wait  time.Duration
+	Max    int
+	Queue  int
+	Wait   time.Duration
+	Shared bool
 }
 
 // FailureMode says how to decide while a shared store is out of reach.

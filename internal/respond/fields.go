@@ -130,7 +130,7 @@ func NameLimits(limits *policy.Limits, label string) {
 		}
 		name = quoteFieldString(name)
 		item := name + ";q=" + strconv.FormatInt(limit.Count, 10)
-		if limit.Window%time.Second == 0 {
+		if limit.Window%time.Second == 0 && limit.Window != store.Month {
 			item += ";w=" + strconv.FormatInt(duration.Seconds(limit.Window), 10)
 		}
 		limits.Names, limits.Policies = append(limits.Names, name), append(limits.Policies, item)

@@ -72,10 +72,20 @@ type Hold struct {
 	gate    *gate // nil unless the claim is granted or waits
 	claim   Claim
 	granted chan struct{}
+	table   uint64 // which of its party's weights it shares
 }
 
 // Held reports whether h holds a claim.
 func (h *Hold) Held() bool { return h.gate != nil }
+
+// Name is the same for the holds of one gate that share a weight, and differs
+// for others. It takes parties to be odd, and tickets to differ.
+func (h *Hold) Name() uint64 {
+	if h.claim.Party == 0 {
+		return h.claim.Ticket << 1
+	}
+	return h.claim.Party + h.table<<1
+}
 
 // TryAcquire fills h if the claim fits at once.
 func (s *Set) TryAcquire(h *Hold, claim Claim) bool {
@@ -101,6 +111,12 @@ func (s *Set) Acquire(ctx context.Context, h *Hold, claim Claim, deadline time.T
 	h.Release()
 	return false
 }
+
+// Full reports whether MaxWaiting wait.
+func (s *Set) Full() bool { return s.waiting.Load() >= MaxWaiting }
+
+// CountWaiters adds to the waiters those who wait elsewhere, or takes them off.
+func (s *Set) CountWaiters(change int64) { s.waiting.Add(change) }
 
 func (s *Set) lock(id ID) *shard {
 	sh := &s.shards[id[2]%uint64(len(s.shards))]
@@ -155,6 +171,7 @@ func (g *gate) tryGrant(h *Hold) bool {
 		return false
 	}
 	if g.held, h.Ahead = held, held-h.claim.Weight; h.claim.Party != 0 {
+		h.table = uint64(g.parties[h.party()] / PartySize)
 		g.parties[h.party()]++
 	}
 	return true

@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/store"
+)
+
+// ReceiptLife is how long after its decision a request can be settled by receipt.
+const ReceiptLife = time.Hour
+
+// receipt is what settling needs of a verdict. It holds clients' keys, so it is
+// encrypted as well as signed.
+type receipt struct {
+	Expires   int64         `json:"e"`
+	Preflight bool          `json:"p,omitempty"`
+	Lines     []receiptLine `json:"l"`
+}
+
+type receiptLine struct {
+	Key  []byte `json:"k"`
+	Cost int64  `json:"c"`
+	At   int64  `json:"a,omitempty"` // zero if nothing was charged yet
+	// Limits has the algorithm, count, burst and window of each, since the plan may change.
+	Limits [][4]int64 `json:"l"`
+}
+
+const receiptIDSize = 16
+
+// receiptCipher has a key for each receipt, so that no nonce is ever used twice.
+// None of its steps can fail with these sizes.
+func (e *Engine) receiptCipher(id []byte) (sealer cipher.AEAD, nonce []byte) {
+	secret := e.store.Secret()
+	key, _ := hkdf.Key(sha256.New, secret[:], id, "weir receipt", 32)
+	block, _ := aes.NewCipher(key)
+	sealer, _ = cipher.NewGCM(block)
+	return sealer, make([]byte, sealer.NonceSize())
+}
+
+// Receipt returns a token with which any instance can settle the request, or
+// nothing if its ending can change no charge.
+func (v *Verdict) Receipt() string {
+	if !v.AwaitsEnding() || v.Request.Mode != Charge {
+		return ""
+	}
+	content := receipt{Expires: time.Now().Add(ReceiptLife).Unix(), Preflight: v.Request.Preflight != ""}
+	for i := range v.Rules {
+		if r := &v.Rules[i]; r.awaitsEnding() {
+			line := receiptLine{Key: r.Key.Bytes(), Cost: r.Cost, At: r.at}
+			for _, l := range r.Limits.Store {
+				line.Limits = append(line.Limits, [4]int64{int64(l.Algorithm), l.Count, l.Burst, l.Window.Microseconds()})
+			}
+			content.Lines = append(content.Lines, line)
+		}
+	}
+	plain, _ := json.Marshal(content) // it has only numbers and bytes
+	id := make([]byte, receiptIDSize)
+	_, _ = rand.Read(id) // never fails
+	sealer, nonce := v.engine.receiptCipher(id)
+	return base64.RawURLEncoding.EncodeToString(sealer.Seal(id, nonce, plain, nil))
+}
+
+// Settlement is what a caller says of a request whose receipt it holds.
+type Settlement struct {
+	Ending
+	// Cost, unless it is nil, is the real cost under each rule that has Settle.
+	// Costs gives it by rule, and Fields as the answer's headers do.
+	Cost   *int64
+	Costs  map[string]int64
+	Fields policy.Header
+}
+
+// SettleReceipt is [Verdict.Settle] by receipt. However often and wherever one is
+// presented, it counts once.
+func (e *Engine) SettleReceipt(ctx context.Context, token string, s Settlement) error {
+	if err := checkStatus(s.Status); err != nil {
+		return err
+	}
+	content, id, err := e.openReceipt(token)
+	if err != nil {
+		return err
+	}
+	v := NewVerdict()
+	defer v.Release()
+	if err := v.restore(e, content); err != nil {
+		return err
+	}
+	if err := v.takeCosts(s); err != nil {
+		return err
+	}
+	once := store.Once(id, ReceiptLife+5*time.Minute) // also for an instance whose clock is behind
+	_, err = v.adjust(ctx, &once, func(r *RuleResult) amounts { return r.due(s.Ending) })
+	return err
+}
+
+func (e *Engine) openReceipt(token string) (content receipt, id string, err error) {
+	sealed, err := base64.RawURLEncoding.DecodeString(token)
+	if err != nil || len(sealed) < receiptIDSize {
+		return content, "", policy.Invalid("this is not a receipt; send it as it was given")
+	}
+	sealer, nonce := e.receiptCipher(sealed[:receiptIDSize])
+	plain, err := sealer.Open(nil, nonce, sealed[receiptIDSize:], nil)
+	if err != nil || json.Unmarshal(plain, &content) != nil {
+		return content, "", policy.Invalid("the receipt was altered, or comes from instances that count elsewhere")
+	}
+	if time.Now().Unix() > content.Expires {
+		return content, "", policy.Invalid("the receipt has expired; settle within an hour")
+	}
+	return content, string(sealed[:receiptIDSize]), nil
+}
+
+// restore makes v the verdict that a receipt was made of, less the rules that are gone.
+func (v *Verdict) restore(e *Engine, content receipt) error {
+	if err := v.begin(e, &Request{}); err != nil {
+		return err
+	}
+	var times []int64
+	for _, line := range content.Lines {
+		key, ok := store.KeyOfBytes(line.Key)
+		rule := v.Request.Policy.Rule(key.Rule())
+		if !ok || rule == nil {
+			continue
+		}
+		limits := new(policy.Limits)
+		for _, l := range line.Limits {
+			limit := store.Limit{Algorithm: store.Algorithm(l[0]), Count: l[1], Burst: l[2], Window: time.Duration(l[3]) * time.Microsecond}
+			if limit.Algorithm == store.Calendar {
+				limit.Zone = rule.Zone
+			}
+			limits.Store = append(limits.Store, limit)
+		}
+		v.Request.Covers = append(v.Request.Covers, policy.Cover{Rule: rule, Key: key, Terms: policy.Terms{Limits: limits}, Cost: line.Cost})
+		times = append(times, line.At)
+	}
+	v.prepareRules()
+	for i, at := range times {
+		r := &v.Rules[i]
+		if r.check.Preflight = content.Preflight; at != 0 {
+			r.bill = bill{paid: true, at: at, charged: amounts{r.Cost, r.Cost}}
+		}
+	}
+	return nil
+}
+
+func (v *Verdict) takeCosts(s Settlement) error {
+	if s.Cost != nil && *s.Cost < 0 {
+		return policy.Invalid("a real cost cannot be negative")
+	}
+	for i := range v.Rules {
+		switch r := &v.Rules[i]; {
+		case r.Rule.Settle == "":
+		case s.Cost != nil:
+			r.setCost(*s.Cost)
+		case s.Fields != nil:
+			for _, value := range s.Fields.Values(nil, r.Rule.Settle) {
+				v.TakeCost(r.Rule.Settle, value)
+			}
+		}
+	}
+	for name, cost := range s.Costs {
+		rule := v.Request.Policy.Rule(name)
+		if cost < 0 || rule == nil || rule.Settle == "" && !slices.ContainsFunc(v.Request.Covers, func(c policy.Cover) bool { return c.Rule == rule }) {
+			return policy.Invalid("the real cost for %.80q must be zero or more, and for a rule with settle", name)
+		}
+		v.SetCost(name, cost)
+	}
+	return nil
+}
