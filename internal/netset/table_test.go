@@ -22,11 +22,16 @@ var shapes = map[string]func(*rand.Rand) netip.Prefix{
 }
 
 func v4(n uint32, length int) netip.Prefix {
-	return netip.PrefixFrom(netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, n))), length)
+	var b [4]byte
+	binary.BigEndian.PutUint32(b[:], n)
+	return netip.PrefixFrom(netip.AddrFrom4(b), length)
 }
 
 func v6(high, low uint64, length int) netip.Prefix {
-	return netip.PrefixFrom(netip.AddrFrom16([16]byte(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, high), low))), length)
+	var b [16]byte
+	binary.BigEndian.PutUint64(b[:], high)
+	binary.BigEndian.PutUint64(b[8:], low)
+	return netip.PrefixFrom(netip.AddrFrom16(b), length)
 }
 
 func TestTableAgreesWithMap(t *testing.T) {
@@ -80,6 +85,7 @@ func TestSetFollowsItsLists(t *testing.T) {
 func BenchmarkMillionRanges(b *testing.B) {
 	for _, name := range []string{"v4", "v6 by provider", "v6 in one /64"} {
 		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
 			source, draw := rand.NewPCG(1, 2), shapes[name]
 			r := rand.New(source)
 			var builder Builder
