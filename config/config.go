@@ -37,18 +37,6 @@ type File struct {
 	root           *node    // for line numbers; nil unless the file was parsed
 }
 
-// Gateway configures the reverse proxy.
-type Gateway struct {
-	Listen   string
-	Upstream string
-	// Timeout is how long the application may take to start its answer.
-	Timeout time.Duration
-	TLS     TLS
-}
-
-// TLS names the PEM files of a listener. The zero value means plain HTTP.
-type TLS struct{ Cert, Key string }
-
 // Check configures the listener that proxies and applications ask.
 type Check struct {
 	Listen  string

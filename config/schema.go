@@ -20,7 +20,7 @@ func (f *File) reader(expand expander) reader {
 		"check": func(v value) error {
 			f.Check = &Check{Listen: DefaultCheckListen, Callers: []string{"loopback"}}
 			return optional(fields{
-				"listen":  one(&f.Check.Listen, parseText),
+				"listen":  one(&f.Check.Listen, f.parseAddress),
 				"callers": many(&f.Check.Callers, parseText),
 			}.read)(v)
 		},
@@ -58,19 +58,6 @@ func (f *File) reader(expand expander) reader {
 		"cors_origins": optional(many(&limiter.CORSOrigins, parseText)),
 		"rules":        optional(list(&limiter.Rules, f.ruleReader)),
 	}.read)
-}
-
-func (f *File) readGateway(v value) error {
-	f.Gateway = &Gateway{Listen: DefaultGatewayListen, Timeout: DefaultGatewayTimeout}
-	return optional(fields{
-		"listen":   one(&f.Gateway.Listen, parseText),
-		"upstream": one(&f.Gateway.Upstream, parseText),
-		"timeout":  one(&f.Gateway.Timeout, parseDuration),
-		"tls": fields{
-			"cert": one(&f.Gateway.TLS.Cert, f.parsePath),
-			"key":  one(&f.Gateway.TLS.Key, f.parsePath),
-		}.read,
-	}.read)(v)
 }
 
 // parsePath takes a relative path to start at the rules file's folder.

@@ -1,12 +1,10 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,7 +55,11 @@ func (f *File) endpoints() []endpoint {
 func (f *File) checkListeners() *Error {
 	all := f.endpoints()
 	for i, e := range all {
-		if _, port, err := net.SplitHostPort(e.address); err != nil || !isPort(port) {
+		isUnix, err := checkSocket(e.address)
+		if err != nil {
+			return f.Errorf(e.section+".listen", "%v", err)
+		}
+		if _, port, err := net.SplitHostPort(e.address); (!isUnix || e.section == "admin") && (err != nil || !isPort(port)) {
 			return f.Errorf(e.section+".listen", `%.60q is not an address to listen on; write it like 127.0.0.1:8080, or ":8080" for every interface`, e.address)
 		}
 		for _, other := range all[:i] {
@@ -67,42 +69,6 @@ func (f *File) checkListeners() *Error {
 		}
 	}
 	return nil
-}
-
-func (f *File) checkGateway() *Error {
-	g := f.Gateway
-	if g == nil {
-		return nil
-	}
-	if (g.TLS.Cert == "") != (g.TLS.Key == "") {
-		return f.Errorf("gateway.tls", "needs both cert and key")
-	}
-	host, port, err := parseUpstream(g.Upstream)
-	if err != nil {
-		return f.Errorf("gateway.upstream", "%v", err)
-	}
-	for _, e := range f.endpoints() {
-		if (isLoopback(host) || isEveryInterface(host)) && overlap(e.address, net.JoinHostPort(host, port)) {
-			return f.Errorf("gateway.upstream", "this is where weir's own %s listens (%s); give the application's port, or move the listener", e.section, e.address)
-		}
-	}
-	return nil
-}
-
-// parseUpstream leaves the URL out of its errors, in case it holds a password.
-func parseUpstream(upstream string) (host, port string, err error) {
-	defaultPorts := map[string]string{"http": "80", "h2c": "80", "https": "443"}
-	u, err := url.Parse(upstream)
-	if err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "" {
-		return "", "", errors.New("needs the application's URL, like http://127.0.0.1:3000 (or https://, or h2c:// for HTTP/2 without TLS)")
-	}
-	if port = cmp.Or(u.Port(), defaultPorts[u.Scheme]); !isPort(port) {
-		return "", "", errors.New("the port must be from 1 to 65535")
-	}
-	if u.User != nil || u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "" {
-		return "", "", fmt.Errorf("requests are passed on as they came, so it takes no path, query or password; write %s://%s", u.Scheme, u.Host)
-	}
-	return u.Hostname(), port, nil
 }
 
 func (f *File) checkCheck() *Error {
@@ -145,6 +111,9 @@ func isEveryInterface(host string) bool { return host == "" || net.ParseIP(host)
 
 // overlap reports whether two valid addresses name one socket.
 func overlap(a, b string) bool {
+	if strings.HasPrefix(a, unixPrefix) || strings.HasPrefix(b, unixPrefix) {
+		return a == b
+	}
 	normal := strings.NewReplacer("localhost:", "127.0.0.1:")
 	hostA, portA, _ := net.SplitHostPort(normal.Replace(strings.ToLower(a)))
 	hostB, portB, _ := net.SplitHostPort(normal.Replace(strings.ToLower(b)))

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -8,7 +9,9 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir/config"
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/serve/gateway"
+	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/store/memory"
 )
 
@@ -30,11 +33,14 @@ func TestBannedThenFreeAgain(t *testing.T) {
 	limiter, err := file.NewLimiter()
 	check(err)
 	defer limiter.Close()
-	proxy, err := gateway.New(gateway.Options{Upstream: app.URL})
+	proxy, err := gateway.New(engine.Of(limiter), gateway.Options{Upstream: app.URL})
 	check(err)
 	defer proxy.Close()
-	front := httptest.NewServer(limiter.Handler(proxy))
-	defer front.Close()
+	listener := proxy.Listener()
+	listener.Addr = "127.0.0.1:0"
+	ports, err := listen.Open(slog.New(slog.DiscardHandler), listener)
+	check(err)
+	go func() { _ = ports.Serve(t.Context(), 0) }()
 
 	for _, step := range []struct {
 		second, times, status int
@@ -42,7 +48,7 @@ func TestBannedThenFreeAgain(t *testing.T) {
 	}{{0, 10, 200, ""}, {0, 1, 403, "100"}, {61, 5, 403, "39"}, {99, 1, 403, "1"}, {100, 10, 200, ""}} {
 		second.Store(int64(step.second))
 		for range step.times {
-			response, err := front.Client().Get(front.URL)
+			response, err := http.Get(ports.URL("gateway"))
 			check(err)
 			response.Body.Close()
 			if wait := response.Header.Get("Retry-After"); response.StatusCode != step.status || wait != step.retryAfter {

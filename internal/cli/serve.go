@@ -13,9 +13,7 @@ import (
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/admin"
 	"github.com/weirlimit/weir/config"
-	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/serve/check"
-	"github.com/weirlimit/weir/internal/serve/gateway"
 	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/store"
 )
@@ -120,24 +118,6 @@ func (s *service) openLimiter() (err error) {
 		s.closers = append(s.closers, func() { _ = s.limiter.Close() })
 	}
 	return err
-}
-
-func (s *service) addGateway() error {
-	settings := s.file.Gateway
-	if settings == nil {
-		return nil
-	}
-	tlsConfig, err := gatewayTLS(s.file, s.logger)
-	if err != nil {
-		return err
-	}
-	proxy, err := gateway.New(engine.Of(s.limiter), gateway.Options{Upstream: settings.Upstream, Timeout: settings.Timeout, Logger: s.logger})
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, proxy.Close)
-	s.listeners = append(s.listeners, listen.Listener{Name: "gateway", Addr: settings.Listen, Handler: proxy, TLS: tlsConfig})
-	return nil
 }
 
 func (s *service) openPorts() (err error) {

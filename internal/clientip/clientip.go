@@ -108,18 +108,6 @@ func Walk(peer netip.Addr, name string, lines []string, trusted *netset.Set) net
 	return client
 }
 
-func forParameter(element string) string {
-	for more := true; more; {
-		var pair string
-		element, pair, more = cutLast(element, ';', true)
-		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
-			node, _, _ := strings.Cut(strings.Trim(value, `"`), ":_") // an obfuscated port
-			return node
-		}
-	}
-	return ""
-}
-
 // cutLast splits text at its last separator. Reading from the right keeps a
 // quote that the client left open from swallowing what the proxies added.
 func cutLast(text string, separator byte, honourQuotes bool) (before, after string, found bool) {

@@ -66,7 +66,11 @@ func NeedsRestart(started, now *config.File) []string {
 		n.addIf(a.Listen != b.Listen, "gateway.listen")
 		n.addIf(a.Upstream != b.Upstream, "gateway.upstream")
 		n.addIf(a.Timeout != b.Timeout, "gateway.timeout")
+		n.addIf(a.IdleTimeout != b.IdleTimeout, "gateway.idle_timeout")
 		n.addIf(a.TLS != b.TLS, "gateway.tls")
+		n.addIf(a.ShareConnections != b.ShareConnections, "gateway.share_connections")
+		n.addIf(a.ProxyProtocol != b.ProxyProtocol, "gateway.proxy_protocol")
+		n.addIf(a.AccessLog != b.AccessLog, "gateway.access_log")
 	}
 	n.addIf((started.Check == nil) != (now.Check == nil), "check")
 	if a, b := started.Check, now.Check; a != nil && b != nil {

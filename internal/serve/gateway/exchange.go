@@ -1,165 +1,182 @@
 package gateway
 
 import (
-	"context"
 	"errors"
-	"io"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/http1"
+	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/respond"
+	"github.com/weirlimit/weir/internal/serve/listen"
 )
 
-var (
-	errTimeout = errors.New("no answer within the gateway's timeout")
-	errStatus  = errors.New("the answer has an impossible status")
-)
+// gatherBytes of a body of declared length must have come before the request
+// takes a slot or reaches the application, which a trickle would keep waiting.
+const gatherBytes = 64 << 10
 
-// exchange is one request's trip to the application and back.
-//
-// Its watchdog runs only while the application is the one that is waited for,
-// so neither a slow upload nor a long stream sets it off. A request that holds
-// a concurrency slot is not cancelled when its client leaves: the application
-// would go on working, unseen, while the slot went to the next request.
+// exchange is one request's way through the gateway, whatever the protocols on
+// either side. It is reused, and once warm it allocates nothing.
 type exchange struct {
-	gateway   *Gateway
-	in        *http.Request
-	verdict   *engine.Verdict
-	holdsSlot bool
-	reply     reply
-	upload    *upload // nil without a body
+	state
+	watch
 
-	ctx          context.Context // of the request to the application
-	cancel       context.CancelCauseFunc
-	stopWatching func() bool // for the client's leaving; nil without a slot
-
-	mu       sync.Mutex // orders changes to the watchdog and the read deadline
-	watchdog *time.Timer
-	answered atomic.Bool // RoundTrip has returned
-	ended    bool
+	// Buffers.
+	question engine.Request
+	limits   respond.Response // weir's part of the answer
+	out      http1.Request
+	answer   http1.Response
+	text     []byte // backs the client's address, or the body of weir's own answer
 }
 
-func newExchange(g *Gateway, w http.ResponseWriter, r *http.Request, v *engine.Verdict) *exchange {
-	parent := r.Context()
-	x := &exchange{gateway: g, in: r, verdict: v, holdsSlot: v.HoldsSlot() || v.AwaitsEnding()}
-	x.reply = reply{exchange: x, client: w, control: *http.NewResponseController(w)}
-	if x.holdsSlot {
-		parent = context.WithoutCancel(parent)
-	}
-	x.ctx, x.cancel = context.WithCancelCause(parent)
-	x.watchdog = time.AfterFunc(g.timeout, func() { x.cancel(errTimeout) })
-	if x.holdsSlot {
-		x.stopWatching = context.AfterFunc(r.Context(), x.boundTheRest)
-	}
-	return x
+// state is what an exchange forgets between requests.
+type state struct {
+	*session
+	client   listen.Stream
+	in       *http1.Request
+	verdict  *engine.Verdict // nil once it has been released
+	viaProxy bool
+
+	start   []byte        // of the body
+	whole   bool          // start is all of it
+	sending chan struct{} // closed when the upload has ended; nil without one
+
+	// For the access log.
+	status int
+	sent   int64
 }
 
-// request returns the client's request, bound to the exchange.
-func (x *exchange) request() *http.Request {
-	ctx := x.ctx
-	if x.in.ContentLength == 0 {
-		return x.in.WithContext(ctx)
-	}
-	x.upload, ctx = newUpload(x)
-	r := x.in.WithContext(ctx)
-	r.Body = x.upload
-	return r
-}
-
-// RoundTrip asks the application, and readies the reply for its answer.
-func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
-	if err := x.in.Context().Err(); err != nil {
-		return nil, err
-	}
-	response, err := x.gateway.transport.RoundTrip(out)
-	x.markAnswered()
-	if err == nil {
-		x.settle(response.Header, engine.Ending{Status: response.StatusCode})
-	}
-	if err != nil || response.StatusCode == http.StatusSwitchingProtocols {
-		return response, err
-	}
-	if response.StatusCode < http.StatusOK {
-		return nil, errors.Join(errStatus, response.Body.Close())
-	}
-	x.reply.prepare(response)
-	if x.holdsSlot {
-		response.Body = &drainedBody{response.Body, x}
-	}
-	return response, nil
-}
-
-func (x *exchange) settle(header http.Header, end engine.Ending) {
-	var fields respond.Response
-	fields.Build(x.verdict)
-	fields.AddTo(header)
-	_ = x.verdict.Settle(x.ctx, end) // it logs its error
-}
-
-func (x *exchange) markAnswered() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.answered.Store(true)
-	if x.in.Context().Err() == nil {
-		x.watchdog.Stop()
-	}
-	if x.upload != nil {
-		x.upload.answeredLocked()
-	}
-}
-
-// boundTheRest gives the application one more timeout to finish an answer that
-// nobody reads any more.
-func (x *exchange) boundTheRest() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.answered.Load() && !x.ended {
-		x.watchdog.Reset(x.gateway.timeout)
-	}
-}
-
-// fail answers for an application that did not.
-func (x *exchange) fail(err error) {
-	if x.in.Context().Err() != nil || x.upload != nil && x.upload.broken.Load() {
-		// The client broke off.
-		panic(http.ErrAbortHandler)
-	}
-	x.settle(x.reply.client.Header(), engine.Ending{Status: http.StatusBadGateway, Own: true})
-	if errors.Is(context.Cause(x.ctx), errTimeout) {
-		x.gateway.logger.Error("the application did not answer in time", "timeout", x.gateway.timeout.String())
-		writeProblem(x.reply.client, http.StatusGatewayTimeout, "The application did not answer in time.")
+func (x *exchange) serve(s *session, client listen.Stream) {
+	x.state = state{session: s, client: client, in: client.Request(), verdict: engine.NewVerdict()}
+	defer x.release()
+	log := s.gateway.accessLog
+	if log == nil {
+		x.act(x.decide())
 		return
 	}
-	x.gateway.logger.Error("the application did not answer", "error", err)
-	writeProblem(x.reply.client, http.StatusBadGateway, "The application could not be reached.")
+	began := time.Now()
+	err := x.decide()
+	line := beginLine(x.verdict, began)
+	x.act(err)
+	log.add(line, x.in, x.status, x.sent)
 }
 
-func (x *exchange) end() {
-	x.mu.Lock()
-	x.ended = true
-	x.watchdog.Stop()
-	x.mu.Unlock()
-	x.cancel(nil)
-	if x.stopWatching != nil {
-		x.stopWatching()
+// act answers as the verdict says, unless there was an error in its place.
+func (x *exchange) act(err error) {
+	v := x.verdict
+	x.client.Client().SetRefused(err == nil && !v.Admitted())
+	switch {
+	case err != nil:
+		x.fail(err)
+	case !v.Admitted():
+		x.limits.Build(v)
+		x.answerItself()
+	case x.in.Method == http.MethodConnect:
+		x.fail(errConnect)
+	default:
+		x.forward()
 	}
-	if x.upload != nil {
-		x.upload.stop()
+}
+
+func (x *exchange) decide() error {
+	eng, in := x.gateway.engine, x.in
+	q := &x.question
+	*q = engine.Request{Method: in.Method, Host: in.Host, Header: &in.Fields, Body: x, Mode: engine.Hold}
+	q.Addr, x.viaProxy = eng.Client(x.client.Client().Peer, &in.Fields)
+	if in.Method == http.MethodConnect {
+		q.SetTarget("/")
+	} else {
+		q.SetTarget(in.Target)
 	}
-	x.reply.end()
+	if x.whole = in.Length == 0; in.Length > 0 && !x.client.BodyCame() {
+		q.Arriving = x
+	}
+	return eng.Decide(x.client.Context(), q, x.verdict)
 }
 
-// drainedBody is an answer that is read to its end even if the client is gone.
-type drainedBody struct {
-	io.ReadCloser
-	exchange *exchange
+// Await gathers the start of the body. The engine calls it before it takes a slot.
+func (x *exchange) Await() error { return x.gather(int(min(max(x.in.Length, 0), gatherBytes))) }
+
+// Gather gives the whole body to a rule that is keyed by a field of it.
+func (x *exchange) Gather() (body []byte, tooLarge bool, err error) {
+	if x.in.Length > policy.MaxBody {
+		return nil, true, nil
+	}
+	err = x.gather(policy.MaxBody + 1)
+	return x.start, len(x.start) > policy.MaxBody, err
 }
 
-func (b *drainedBody) Close() error {
-	b.exchange.boundTheRest()
-	_, _ = io.Copy(io.Discard, b.ReadCloser) // however it ends, it has ended
-	return b.ReadCloser.Close()
+func (x *exchange) gather(least int) (err error) {
+	if !x.whole {
+		if x.start, x.whole, err = x.client.Gather(least); err != nil {
+			return clientError{err}
+		}
+	}
+	return nil
+}
+
+// release gives back the verdict's slots.
+func (x *exchange) release() {
+	if x.verdict != nil {
+		x.verdict.Release()
+		x.verdict = nil
+	}
+}
+
+func (x *exchange) settle(end engine.Ending) {
+	_ = x.verdict.Settle(x.client.Context(), end) // it logs its error
+}
+
+// clientError is a failure to read the request's body.
+type clientError struct{ error }
+
+func (e clientError) Unwrap() error { return e.error }
+
+var (
+	errConnect = clientError{&http1.Fault{Status: http.StatusNotImplemented, Cause: "this gateway opens no tunnels"}}
+	errLeft    = clientError{errors.New("the client has left")}
+	errTimeout = errors.New("no answer within the gateway's timeout")
+	errSwitch  = errors.New("the application switched to a protocol that was not offered")
+)
+
+// fail answers for an application that did not, or could not be asked. It is
+// the one place where the gateway's own failures are worded.
+func (x *exchange) fail(err error) {
+	status, detail := http.StatusBadGateway, "The application could not be reached."
+	fault, isFault := errors.AsType[*http1.Fault](err)
+	_, isClients := errors.AsType[clientError](err)
+	switch {
+	case isFault && isClients, errors.Is(err, listen.ErrFull):
+		status, detail = fault.Status, listen.Detail(fault)
+	case isClients, x.client.Context().Err() != nil:
+		return
+	case errors.Is(err, errTimeout):
+		x.gateway.logger.Error("the application did not answer in time", "timeout", x.gateway.timeout.String())
+		status, detail = http.StatusGatewayTimeout, "The application did not answer in time."
+	case !x.verdict.Admitted():
+		x.gateway.logger.Error("no decision could be made", "error", err)
+		status, detail = http.StatusServiceUnavailable, "The limit cannot be checked right now."
+	default:
+		x.gateway.logger.Error("the application did not answer", "error", err)
+	}
+	x.settle(engine.Ending{Status: status, Own: true})
+	x.limits.BuildFailure(x.verdict, status, detail)
+	x.answerItself()
+}
+
+// answerItself sends what has been built in x.limits.
+func (x *exchange) answerItself() {
+	x.answer.Fields = x.appendLimits(x.answer.Fields[:0])
+	x.text = append(x.text[:0], x.limits.Body...)
+	x.status, x.sent = x.limits.Status, int64(len(x.text))
+	x.release()
+	listen.Answer(x.client, x.status, x.answer.Fields, x.text)
+}
+
+func (x *exchange) appendLimits(fields http1.Fields) http1.Fields {
+	for _, field := range x.limits.Fields {
+		fields = append(fields, http1.Field(field))
+	}
+	return fields
 }

@@ -22,21 +22,23 @@ import (
 
 // The ways to talk to the gateway, and for it to talk to the application.
 const (
-	http1    = "HTTP/1.1"
-	http1TLS = "HTTP/1.1 over TLS"
-	h2       = "HTTP/2 over TLS"
-	h2c      = "HTTP/2 in the clear"
+	h1    = "HTTP/1.1"
+	h1TLS = "HTTP/1.1 over TLS"
+	h2    = "HTTP/2 over TLS"
+	h2c   = "HTTP/2 in the clear"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
 
 // rig is an application behind a gateway, on real sockets.
 type rig struct {
-	front, back string // by default http1
+	front, back string // by default h1
 	config      weir.Config
 	options     Options
+	stall       time.Duration
 
 	t         *testing.T
+	limiter   *weir.Limiter
 	url, addr string
 	client    *http.Client
 	app       *httptest.Server
@@ -48,13 +50,17 @@ func (r rig) start(t *testing.T, app http.HandlerFunc) *rig {
 	if r.config.Rules == nil {
 		r.config.Rules = []weir.Rule{{Name: "all", Limit: weir.Rates("1000/h")}}
 	}
-	r.startApp(app)
+	if app != nil {
+		r.startApp(app)
+	}
 	limiter := must(weir.New(r.config))(t)
 	proxy := must(New(engine.Of(limiter), r.options))(t)
 
-	listener := listen.Listener{Name: "gateway", Addr: "127.0.0.1:0", Handler: proxy}
+	listener := proxy.Listener()
+	listener.Addr, listener.StallTimeout = "127.0.0.1:0", r.stall
+	r.limiter = limiter
 	transport := &http.Transport{Protocols: protocols(r.front), DisableCompression: true, ExpectContinueTimeout: testenv.Patience}
-	if r.front == h2 || r.front == http1TLS {
+	if r.front == h2 || r.front == h1TLS {
 		certFile, keyFile, roots := testenv.Certificate(t, t.TempDir())
 		listener.TLS, transport.TLSClientConfig = must(listen.LoadTLS(certFile, keyFile, quiet))(t), &tls.Config{RootCAs: roots}
 	}
@@ -79,11 +85,11 @@ func (r *rig) startApp(app http.HandlerFunc) {
 	r.app.Config.DisableGeneralOptionsHandler, r.app.Config.Protocols, r.app.EnableHTTP2 = true, protocols(r.back), r.back == h2
 	r.app.Config.ErrorLog = slog.NewLogLogger(quiet.Handler(), slog.LevelWarn)
 	r.t.Cleanup(r.app.Close)
-	if r.back == h2 || r.back == http1TLS {
+	if r.back == h2 || r.back == h1TLS {
 		r.app.TLS = &tls.Config{NextProtos: map[string][]string{h2: {"h2", "http/1.1"}}[r.back]}
 		r.app.Config.Protocols = nil
 		r.app.StartTLS()
-		r.options.Transport = newTransport(false, &tls.Config{RootCAs: r.app.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs})
+		r.options.TLS = &tls.Config{RootCAs: r.app.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs}
 	} else {
 		r.app.Start()
 	}
@@ -102,7 +108,7 @@ func protocols(name string) *http.Protocols {
 
 // eachProtocol runs a test with each protocol on both sides of the gateway.
 func eachProtocol(t *testing.T, test func(*testing.T, rig)) {
-	for _, r := range []rig{{front: http1, back: http1}, {front: h2, back: http1TLS}, {front: h2c, back: h2c}, {front: http1TLS, back: h2}} {
+	for _, r := range []rig{{front: h1, back: h1}, {front: h2, back: h1TLS}, {front: h2c, back: h2c}, {front: h1TLS, back: h2}} {
 		t.Run(r.front+" to "+r.back, func(t *testing.T) {
 			t.Parallel()
 			test(t, r)

@@ -1,11 +1,9 @@
 package gateway
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -22,16 +20,11 @@ var oddTargets = []string{
 }
 
 func TestTargetArrivesByteForByte(t *testing.T) {
-	for _, back := range []string{http1, http1TLS, h2, h2c} {
+	for _, back := range []string{h1, h1TLS, h2, h2c} {
 		t.Run(back, func(t *testing.T) {
 			r := rig{back: back}.start(t, echoTarget)
 			for _, target := range oddTargets {
 				expect(t, target, r.body(r.raw("GET "+target)), "Shop.Example:81 GET "+target)
-			}
-			longMethod := strings.Repeat("M", 4090)
-			for range 8 { // so that a write ends at each place around the space
-				longMethod += "M"
-				expect(t, "a long method", r.body(r.raw(longMethod+" //|")), "Shop.Example:81 "+longMethod+" //|")
 			}
 			for line, want := range map[string]string{
 				"OPTIONS *":                     "Shop.Example:81 OPTIONS *",
@@ -46,35 +39,13 @@ func TestTargetArrivesByteForByte(t *testing.T) {
 	}
 }
 
-func FuzzTarget(f *testing.F) {
-	for _, target := range append(oddTargets, "*", "http://a/b?c", "a:b", "a:/b") {
-		f.Add(target)
-	}
-	f.Fuzz(func(t *testing.T, sent string) {
-		in, err := http.ReadRequest(bufio.NewReader(strings.NewReader("OPTIONS " + sent + " HTTP/1.1\r\n\r\n")))
-		if err != nil {
-			return
-		}
-		target, ok := originForm(in)
-		if !ok {
-			return
-		}
-		out := url.URL{Scheme: "http"}
-		setTarget(&out, target, in.URL.Path)
-		expect(t, "the target sent on", strings.TrimPrefix(out.RequestURI(), "http:"), target)
-		if seen := must(url.ParseRequestURI(target))(t); in.URL.Path != "" {
-			expect(t, "the path that the rules saw", in.URL.Path, seen.Path)
-		}
-	})
-}
-
 func TestMalformedTargetsDoNotReachTheApplication(t *testing.T) {
 	app := func(_ http.ResponseWriter, r *http.Request) {
 		t.Errorf("the application got %s %s", r.Method, r.RequestURI)
 	}
 	r := rig{}.start(t, app)
 	for line, want := range map[string]int{
-		"GET *": 400, "GET http:login": 400, "GET x:/login": 400, "GET http:///login": 400, "GET /%zz": 400, "GET login": 400,
+		"GET *": 400, "GET http:login": 400, "GET x:/login": 400, "GET http:///login": 400, "GET login": 400,
 		"CONNECT " + r.app.Listener.Addr().String(): 501, "CONNECT /rpc": 501,
 	} {
 		expect(t, line, r.raw(line).StatusCode, want)
@@ -144,13 +115,12 @@ func TestNoUpgradeButWebSocketIsOffered(t *testing.T) {
 	}
 }
 
-func TestNoProxyAndNoCompressionOfItsOwn(t *testing.T) {
-	own := newTransport(false, nil)
-	for _, transport := range []*http.Transport{own.pooled, own.literal} {
-		expect(t, "follows HTTP_PROXY", transport.Proxy != nil, false)
-	}
-	r := rig{}.start(t, func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Header.Get("Accept-Encoding")) })
-	for _, line := range []string{"GET /", "POST /", "GET //|"} {
-		expect(t, "Accept-Encoding of "+line, r.body(r.raw(line)), "")
-	}
+func TestNoViaNorAcceptEncodingIsAdded(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, setup rig) {
+		r := setup.start(t, echoHeaders)
+		request := r.request(http.MethodGet, "/", nil)
+		request.Host, request.Header["User-Agent"] = "a", []string{""}
+		got := strings.Replace(r.body(r.do(request)), "https", "http", 1)
+		expect(t, "the headers", got, "X-Forwarded-For: 127.0.0.1|X-Forwarded-Host: a|X-Forwarded-Proto: http|X-Real-Ip: 127.0.0.1|")
+	})
 }

@@ -87,12 +87,12 @@ const (
 
 func TestStreamsOutlastEveryTimeout(t *testing.T) {
 	t.Parallel()
-	for _, front := range []string{http1, h2} {
+	for _, front := range []string{h1, h2} {
 		for name, value := range map[string]string{"Content-Type": "text/event-stream", "Content-Length": "6"} {
 			t.Run(front+" with "+name, func(t *testing.T) {
 				t.Parallel()
 				seen := make(chan struct{})
-				r := rig{front: front, options: Options{Timeout: lenient, ClientTimeout: lenient}}.start(t, func(w http.ResponseWriter, _ *http.Request) {
+				r := rig{front: front, options: Options{Timeout: lenient}, stall: lenient}.start(t, func(w http.ResponseWriter, _ *http.Request) {
 					w.Header().Set(name, value)
 					flush(w, "one")
 					select {
@@ -163,7 +163,7 @@ func TestAnAnswerBeforeTheUploadEndsClosesTheConnection(t *testing.T) {
 		w.Header().Set("Connection", "close")
 		http.Error(w, "too large", http.StatusRequestEntityTooLarge)
 	})
-	response := r.raw("POST /", "Content-Length: 1000000")
+	response := r.raw("POST /", "Transfer-Encoding: chunked")
 	expect(t, "the status", response.StatusCode, http.StatusRequestEntityTooLarge)
 	expect(t, "the body", r.body(response), "too large\n")
 	expect(t, "Connection: close", response.Close, true)
@@ -252,9 +252,9 @@ func TestAnAnswerThatBreaksOffIsNotPassedAsWhole(t *testing.T) {
 }
 
 func TestAStalledClientIsCutOff(t *testing.T) {
-	for _, request := range []string{"GET / HTTP/1.1\r\nHost: a\r\n\r\n", "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf"} {
+	for _, request := range []string{"GET / HTTP/1.1\r\nHost: a\r\n\r\n", "PUT / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n9\r\nhalf"} {
 		released := make(chan struct{})
-		r := rig{options: Options{ClientTimeout: brief}}.start(t, func(w http.ResponseWriter, r *http.Request) {
+		r := rig{stall: brief}.start(t, func(w http.ResponseWriter, r *http.Request) {
 			defer close(released)
 			for _, err := io.ReadAll(r.Body); err == nil; {
 				_, err = w.Write(make([]byte, 64<<10))

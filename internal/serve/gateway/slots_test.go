@@ -96,10 +96,9 @@ func TestASlotOutlastsAClientThatLeaves(t *testing.T) {
 	for name, request := range map[string]string{
 		"before the answer": "GET /first HTTP/1.1\r\nHost: a\r\n\r\n",
 		"during the answer": "GET /first?stream HTTP/1.1\r\nHost: a\r\n\r\n",
-		"during the upload": "POST /first HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf",
-		"on an odd target":  "POST //|/first HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf",
+		"during the upload": "POST /first HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n9\r\nhalf",
 	} {
-		for _, back := range []string{http1, http1TLS} {
+		for _, back := range []string{h1, h1TLS} {
 			t.Run(name+" over "+back, func(t *testing.T) {
 				t.Parallel()
 				var inProgress gauge

@@ -13,7 +13,7 @@ import (
 // Most servers turn down an upload by answering and closing, which resets the connection.
 func TestAnAnswerSurvivesTheUploadThatItCutsShort(t *testing.T) {
 	page := strings.Repeat("too large\n", 1000)
-	for _, back := range []string{http1, http1TLS} {
+	for _, back := range []string{h1, h1TLS} {
 		r := rig{back: back}.start(t, func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, err := http.NewResponseController(w).Hijack()
 			if err != nil {

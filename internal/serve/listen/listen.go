@@ -1,15 +1,18 @@
-// Package listen runs HTTP listeners that start together and drain together.
+// Package listen runs HTTP listeners that start together, drain together, and
+// keep within the descriptors and memory at hand. It serves HTTP/1.x itself and
+// HTTP/2 through net/http, and shows both to a [Front] as the same [Stream].
 package listen
 
 import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,96 +20,100 @@ import (
 	"github.com/weirlimit/weir/internal/quietlog"
 )
 
-const (
-	maxHeaderBytes = 64 << 10
-	// idleTimeout outlasts that of common load balancers, so that they close first.
-	idleTimeout = 2 * time.Minute
-	// bodyTimeout bounds the reading of a request's body, unless its handler
-	// sets deadlines of its own.
-	bodyTimeout = time.Minute
-)
-
-// Listener is a handler and where to serve it.
+// Listener is what to serve, and where.
 type Listener struct {
-	Name    string // for logs and errors
-	Addr    string
+	Name string // for logs and errors
+	Addr string // "host:port" or "unix:PATH"
+	// Front answers the requests, if it is set. Handler answers the rest through
+	// net/http: all of them, or beside a Front the gRPC calls.
+	Front   Front
 	Handler http.Handler
 	TLS     *tls.Config // nil for plain HTTP
+
+	// Trusted peers are shed last, and those that Shuts reports first. Either may be nil.
+	Trusted, Shuts func(netip.Addr) bool
+	// ProxyProtocol lets a trusted peer name the client in a PROXY header.
+	ProxyProtocol bool
+
 	// HeaderTimeout bounds the wait for a request's headers. The default is 10s.
 	HeaderTimeout time.Duration
+	// StallTimeout is how long a client may stall an upload or a download. Half
+	// of it bounds [Stream.Gather]. The default is a minute.
+	StallTimeout time.Duration
+	// IdleTimeout bounds the wait between requests. The default, two minutes,
+	// outlasts that of common load balancers, so that they close first.
+	IdleTimeout time.Duration
 }
 
 // Group is some listeners whose ports are open.
 type Group struct {
 	servers []*server
+	budgets []*budget
 	logger  *slog.Logger
-	// active counts requests, since Server.Shutdown forgets upgraded connections.
-	active atomic.Int64
 }
 
 type server struct {
-	http.Server
-	name   string
-	scheme string
-	socket net.Listener
+	Listener
+	port     net.Listener
+	budget   *budget
+	web      *handover
+	logger   *slog.Logger
+	draining atomic.Bool
+}
+
+func (s *server) trusts(peer netip.Addr) bool { return s.Trusted != nil && s.Trusted(peer) }
+
+// Open is [Limits.Open] within the limits at hand.
+func Open(logger *slog.Logger, listeners ...Listener) (*Group, error) {
+	return AtHand().Open(logger, listeners...)
 }
 
 // Open opens the port of every listener, or of none. Serve must follow.
-func Open(logger *slog.Logger, listeners ...Listener) (*Group, error) {
-	g := &Group{logger: logger}
+func (limits Limits) Open(logger *slog.Logger, listeners ...Listener) (*Group, error) {
+	fronts, admin := limits.budgets()
+	fronts.logger, admin.logger = quietlog.New(logger), quietlog.New(logger)
+	g := &Group{budgets: []*budget{fronts, admin}, logger: logger}
 	for _, l := range listeners {
-		socket, err := net.Listen("tcp", l.Addr)
+		port, err := openPort(l.Addr)
 		if err != nil {
-			for _, s := range g.servers {
-				_ = s.socket.Close()
-			}
+			g.closePorts()
 			return nil, fmt.Errorf("the %s listener: %w", l.Name, err)
 		}
-		g.servers = append(g.servers, g.newServer(l, socket))
+		l.HeaderTimeout = cmp.Or(l.HeaderTimeout, 10*time.Second)
+		l.StallTimeout = cmp.Or(l.StallTimeout, time.Minute)
+		l.IdleTimeout = cmp.Or(l.IdleTimeout, 2*time.Minute)
+		if l.TLS != nil {
+			l.TLS = l.TLS.Clone()
+			l.TLS.NextProtos = []string{"h2", "http/1.1", "http/1.0"}
+		}
+		s := &server{Listener: l, port: port, budget: fronts, logger: quietlog.New(logger).With("listener", l.Name)}
+		if l.Front == nil {
+			s.budget = admin
+		}
+		s.web = newHandover(s)
+		g.servers = append(g.servers, s)
 	}
 	return g, nil
 }
 
-func (g *Group) newServer(l Listener, socket net.Listener) *server {
-	protocols := new(http.Protocols)
-	protocols.SetHTTP1(true)
-	protocols.SetHTTP2(true)
-	protocols.SetUnencryptedHTTP2(true)
-	scheme := "http"
-	if l.TLS != nil {
-		scheme = "https"
+func (g *Group) closePorts() {
+	for _, s := range g.servers {
+		s.draining.Store(true)
+		_ = s.port.Close()
 	}
-	s := &server{name: l.Name, scheme: scheme, socket: socket, Server: http.Server{
-		TLSConfig:                    l.TLS,
-		Protocols:                    protocols,
-		ReadHeaderTimeout:            cmp.Or(l.HeaderTimeout, 10*time.Second),
-		IdleTimeout:                  idleTimeout,
-		MaxHeaderBytes:               maxHeaderBytes,
-		HTTP2:                        &http.HTTP2Config{WriteByteTimeout: bodyTimeout},
-		DisableGeneralOptionsHandler: true, // "OPTIONS *" is limited like the rest
-		ErrorLog:                     slog.NewLogLogger(quietlog.New(g.logger).With("listener", l.Name).Handler(), slog.LevelWarn),
-	}}
-	s.Handler = g.watched(l.Handler)
-	return s
-}
-
-func (g *Group) watched(handler http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		g.active.Add(1)
-		defer g.active.Add(-1)
-		if r.ContentLength != 0 && r.ProtoMajor == 1 {
-			// The server reads the body even of a request that was refused.
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // fails only on a closed connection
-		}
-		handler.ServeHTTP(w, r)
-	})
 }
 
 // URL returns where the named listener can be reached, or "" if there is none.
 func (g *Group) URL(name string) string {
 	for _, s := range g.servers {
-		if s.name == name {
-			return s.scheme + "://" + s.socket.Addr().String()
+		switch addr := s.port.Addr(); {
+		case s.Name != name:
+		case addr.Network() == "unix":
+			return "unix:" + addr.String()
+		case s.TLS != nil:
+			return "https://" + addr.String()
+		default:
+			return "http://" + addr.String()
 		}
 	}
 	return ""
@@ -116,45 +123,51 @@ func (g *Group) URL(name string) string {
 // and waits up to drain for requests to end, upgraded ones included, before it
 // cuts off the rest.
 func (g *Group) Serve(ctx context.Context, drain time.Duration) error {
-	requests, cutOff := context.WithCancel(context.WithoutCancel(ctx))
-	defer cutOff()
 	failed := make(chan error, len(g.servers))
+	var accepting sync.WaitGroup
 	for _, s := range g.servers {
-		s.BaseContext = func(net.Listener) context.Context { return requests }
-		g.logger.Info("listening", "listener", s.name, "url", g.URL(s.name))
-		go func() { failed <- fmt.Errorf("the %s listener: %w", s.name, s.serve()) }()
+		g.logger.Info("listening", "listener", s.Name, "url", g.URL(s.Name), "max_connections", s.budget.size/int64(s.budget.share))
+		accepting.Go(s.accept)
+		go func() { failed <- fmt.Errorf("the %s listener: %w", s.Name, s.web.Serve(s.web)) }()
 	}
 	var err error
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
+	g.closePorts()
+	accepting.Wait()
 	g.drain(drain)
 	return err
 }
 
-func (s *server) serve() error {
-	if s.scheme == "https" {
-		return s.ServeTLS(s.socket, "", "")
+func (g *Group) clients() (all []*Client) {
+	for _, b := range g.budgets {
+		all = append(all, b.all()...)
 	}
-	return s.Serve(s.socket)
+	return all
 }
 
 func (g *Group) drain(limit time.Duration) {
-	g.logger.Info("draining", "requests", g.active.Load(), "limit", limit.String())
+	busy := slices.DeleteFunc(g.clients(), func(c *Client) bool { return c.silentSince.Load() != notSilent })
+	g.logger.Info("draining", "connections", len(busy), "limit", limit.String())
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	var shutdowns sync.WaitGroup
 	for _, s := range g.servers {
-		shutdowns.Go(func() {
-			if errors.Is(s.Shutdown(ctx), context.DeadlineExceeded) {
-				g.logger.Warn("closing the connections that remain", "listener", s.name)
-				_ = s.Close()
-			}
-		})
+		go func() { _ = s.web.Shutdown(ctx) }() // the loop below sees how far it gets
 	}
-	shutdowns.Wait()
-	for g.active.Load() > 0 && ctx.Err() == nil {
+	for clients := g.clients(); len(clients) > 0; clients = g.clients() {
+		over := ctx.Err() != nil
+		for _, c := range clients {
+			silent := time.Now().Add(-silentAfter).UnixNano() > c.silentSince.Load()
+			if phase := c.phase.Load(); over || phase == resting || phase == between && silent {
+				c.drop()
+			}
+		}
+		if over {
+			g.logger.Warn("closed the connections that remained", "connections", len(clients))
+			return
+		}
 		time.Sleep(10 * time.Millisecond)
 	}
 }

@@ -24,8 +24,15 @@ var quiet = slog.New(slog.DiscardHandler)
 // that is closed once that is over.
 func serve(t *testing.T, l listen.Listener, drain time.Duration) (string, context.CancelFunc, <-chan struct{}) {
 	t.Helper()
-	l.Addr = testenv.FreeAddr(t)
-	group, err := listen.Open(quiet, l)
+	return serveWithin(t, listen.AtHand(), l, drain)
+}
+
+func serveWithin(t *testing.T, limits listen.Limits, l listen.Listener, drain time.Duration) (string, context.CancelFunc, <-chan struct{}) {
+	t.Helper()
+	if l.Addr == "" {
+		l.Addr = testenv.FreeAddr(t)
+	}
+	group, err := limits.Open(quiet, l)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,13 +50,22 @@ func serve(t *testing.T, l listen.Listener, drain time.Duration) (string, contex
 
 func send(t *testing.T, addr, raw string) net.Conn {
 	t.Helper()
-	conn, err := net.Dial("tcp", addr)
+	conn := dial(t, "127.0.0.1", addr)
+	io.WriteString(conn, raw)
+	return conn
+}
+
+func dial(t *testing.T, from, addr string) net.Conn {
+	t.Helper()
+	conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(from)}}).Dial("tcp", addr)
+	if err != nil && from != "127.0.0.1" {
+		testenv.Missing(t, err.Error())
+	}
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(testenv.Patience / 2))
-	io.WriteString(conn, raw)
 	return conn
 }
 
@@ -69,34 +85,25 @@ func expectClosed(t *testing.T, conn net.Conn) {
 }
 
 func TestSlowHeadersAreCutOff(t *testing.T) {
-	addr, _, _ := serve(t, listen.Listener{Handler: http.NotFoundHandler(), HeaderTimeout: 50 * time.Millisecond}, 0)
+	addr, _, _ := serve(t, listen.Listener{Front: site, HeaderTimeout: 50 * time.Millisecond}, 0)
 	for _, start := range []string{"", "GET / HTTP/1.1\r\nHost: a\r\n", "PRI * HTTP/2.0\r\n"} {
 		expectClosed(t, send(t, addr, start))
 	}
 }
 
 func TestOversizedHeadersAreCutOff(t *testing.T) {
-	addr, _, _ := serve(t, listen.Listener{Handler: http.NotFoundHandler()}, 0)
-	for size, want := range map[int]string{60 << 10: "HTTP/1.1 404", 70 << 10: "HTTP/1.1 431"} {
+	addr, _, _ := serve(t, listen.Listener{Front: site}, 0)
+	for size, want := range map[int]string{60 << 10: "HTTP/1.1 200", 70 << 10: "HTTP/1.1 431"} {
 		expect(t, send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\nA: "+strings.Repeat("a", size)+"\r\n\r\n"), want)
 	}
 }
 
-// upgradeAndEcho stands for a WebSocket.
-func upgradeAndEcho(w http.ResponseWriter, r *http.Request) {
-	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-		defer conn.Close()
-		defer context.AfterFunc(r.Context(), func() { conn.Close() })()
-		io.WriteString(conn, "upgraded")
-		_, _ = io.Copy(conn, conn)
-	}
-}
-
 func TestDrainingWaitsForUpgradedConnections(t *testing.T) {
-	addr, stop, done := serve(t, listen.Listener{Handler: http.HandlerFunc(upgradeAndEcho)}, time.Hour)
-	conn := send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
-	expect(t, conn, "upgraded")
+	addr, stop, done := serve(t, listen.Listener{Front: site}, time.Hour)
+	conn := upgrade(t, dial(t, "127.0.0.1", addr))
+	idle := ask(t, dial(t, "127.0.0.1", addr), "/")
 	stop()
+	expectClosed(t, idle)
 	testenv.Eventually(t, "the port to close", func() bool {
 		late, err := net.Dial("tcp", addr)
 		return err != nil || late.Close() != nil
@@ -113,9 +120,8 @@ func TestDrainingWaitsForUpgradedConnections(t *testing.T) {
 }
 
 func TestDrainingEnds(t *testing.T) {
-	addr, stop, done := serve(t, listen.Listener{Handler: http.HandlerFunc(upgradeAndEcho)}, 50*time.Millisecond)
-	conn := send(t, addr, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
-	expect(t, conn, "upgraded")
+	addr, stop, done := serve(t, listen.Listener{Front: site}, 50*time.Millisecond)
+	conn := upgrade(t, dial(t, "127.0.0.1", addr))
 	stop()
 	<-done
 	expectClosed(t, conn)

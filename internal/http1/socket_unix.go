@@ -1,0 +1,25 @@
+//go:build unix && !linux
+
+package http1
+
+import (
+	"errors"
+	"syscall"
+)
+
+const hasDirectCalls = true
+
+func receive(fd uintptr, p []byte) (int, syscall.Errno) {
+	for {
+		n, err := syscall.Read(int(fd), p)
+		if errno, _ := errors.AsType[syscall.Errno](err); errno != syscall.EINTR {
+			return n, errno
+		}
+	}
+}
+
+// send returns how much of p was sent.
+func send(fd uintptr, p []byte) int {
+	n, _ := syscall.Write(int(fd), p) // the ordinary call will meet the same fault
+	return max(n, 0)
+}

@@ -1,0 +1,58 @@
+package gateway
+
+import (
+	"github.com/weirlimit/weir/internal/http1"
+)
+
+// appConn is an HTTP/1.x connection to the application, and the trip that it is on.
+type appConn struct {
+	*http1.Conn
+	home     *pool
+	personal bool // it has been authenticated as one user's
+	swept    bool // a sweep has seen it idle
+	reused   bool
+
+	method string
+	heard  bool // some of this trip's answer has come
+	answer http1.Response
+	body   http1.Body
+}
+
+func (c *appConn) begin(meter http1.Meter, request *http1.Request) {
+	c.Meter, c.method, c.heard = meter, request.Method, false
+	c.WriteRequest(request)
+}
+
+func (c *appConn) BreakOff() {
+	if c.Flush() == nil {
+		_ = c.CloseWrite() // if that fails the connection is closing anyway
+	}
+}
+
+func (c *appConn) ReadHead() (*http1.Response, error) {
+	c.Release()
+	err := c.ReadResponse(&c.answer, &c.body, c.method)
+	c.heard = c.heard || err == nil || c.Buffered()
+	return &c.answer, err
+}
+
+func (c *appConn) ReadBody() ([]byte, error) { return c.body.Next() }
+func (c *appConn) BodyReady() bool           { return c.body.Ready() }
+func (c *appConn) Trailer() http1.Fields     { return c.body.Trailer }
+func (c *appConn) Stale() bool               { return c.reused && !c.heard }
+func (c *appConn) Abort()                    { c.Reset() }
+
+func (c *appConn) Finish(whole bool) {
+	if !whole || c.answer.Close || c.Buffered() {
+		c.close()
+		return
+	}
+	c.Release()
+	c.Meter, c.reused = nil, true
+	c.home.put(c)
+}
+
+func (c *appConn) close() {
+	c.Reset()
+	c.Discard()
+}

@@ -1,0 +1,110 @@
+package listen
+
+import (
+	"context"
+	"math"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirlimit/weir/internal/http1"
+)
+
+// Client is a connection that a listener has accepted.
+type Client struct {
+	// Peer is who connected, or whom the PROXY protocol named. It is canonical,
+	// and loopback on a Unix socket.
+	Peer netip.Addr
+
+	server  *server
+	socket  net.Conn
+	conn    *http1.Conn // nil if net/http serves it
+	session Session
+	ctx     context.Context
+	gone    context.CancelFunc
+
+	place       int          // in the budget's list
+	held        atomic.Int64 // of the budget
+	price       int          // the part of that which lasts as long as the connection
+	silentSince atomic.Int64 // in Unix nanoseconds, or notSilent
+	droppedAt   atomic.Int64 // likewise, or zero
+	refused     atomic.Bool
+	phase       atomic.Int32
+	streams     atomic.Int32 // that net/http is serving
+	uploads     atomic.Int32 // those of them with a large body
+}
+
+const notSilent = math.MaxInt64
+
+// The phases of a connection.
+const (
+	between = iota // it may yet bring a request, or has still to take its last answer
+	serving
+	resting // idle after an answer
+)
+
+// TLS reports whether the connection is encrypted.
+func (c *Client) TLS() bool { return c.server.TLS != nil }
+
+// LocalAddr returns the address that the client connected to.
+func (c *Client) LocalAddr() net.Addr { return c.socket.LocalAddr() }
+
+// SetRefused notes how the last request fared. Refused clients are shed first.
+func (c *Client) SetRefused(refused bool) {
+	if c.refused.Load() != refused {
+		c.refused.Store(refused)
+	}
+}
+
+// Take charges memory to the client, shedding connections if it must, or returns [ErrFull].
+func (c *Client) Take(bytes int) error {
+	if b := c.server.budget; c.owe(bytes) > b.size && !b.makeRoom(c) {
+		c.Give(bytes)
+		return ErrFull
+	}
+	return nil
+}
+
+// Give undoes Take.
+func (c *Client) Give(bytes int) { c.owe(-bytes) }
+
+// owe charges the client without making room, and returns what all of them owe.
+func (c *Client) owe(bytes int) int64 {
+	c.held.Add(int64(bytes))
+	return c.server.budget.used.Add(int64(bytes))
+}
+
+// hold is Take until the connection closes.
+func (c *Client) hold(bytes int) error {
+	err := c.Take(bytes)
+	if err == nil {
+		c.price += bytes
+	}
+	return err
+}
+
+func (c *Client) enter(phase int32, silentSince int64) {
+	c.phase.Store(phase)
+	c.silentSince.Store(silentSince)
+}
+
+// drop ends the connection from outside. Its goroutine then cleans up.
+func (c *Client) drop() {
+	c.droppedAt.CompareAndSwap(0, time.Now().UnixNano())
+	if tcp, ok := c.socket.(*net.TCPConn); ok && c.phase.Load() == serving {
+		_ = tcp.SetLinger(0) // so that half an answer is not taken for the whole
+	}
+	_ = c.socket.Close()
+	c.gone()
+}
+
+// leave is the last that is done with a client.
+func (c *Client) leave() {
+	_ = c.socket.Close()
+	if c.gone(); c.session != nil {
+		c.session.Close()
+	}
+	c.Give(c.price)
+	c.server.budget.remove(c)
+}

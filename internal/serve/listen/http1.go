@@ -1,0 +1,138 @@
+package listen
+
+import (
+	"errors"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/weirlimit/weir/internal/http1"
+)
+
+const (
+	// dozeAfter is when an idle connection gives up its goroutine's grown stack.
+	dozeAfter = time.Second
+	// A body that nobody wants is read for this long, so that its sender gets to
+	// read the answer.
+	lingerPause, lingerLimit = 5 * time.Second, 30 * time.Second
+)
+
+// serveFirst serves a connection's first request. Many bring no second one.
+func (c *Client) serveFirst(deadline time.Time) {
+	c.conn.SetReadDeadline(deadline)
+	if c.conn.Await() != nil {
+		c.close()
+	} else if c.serveRequest(time.Until(deadline), true) {
+		c.doze(c.rest())
+	}
+}
+
+// serveRest serves requests until the connection ends, or dozes again.
+func (c *Client) serveRest() {
+	err := c.conn.Await()
+	for err == nil {
+		if !c.serveRequest(c.server.HeaderTimeout, false) {
+			return
+		}
+		idleSince := c.rest()
+		c.conn.SetReadDeadline(idleSince.Add(min(dozeAfter, c.server.IdleTimeout)))
+		if err = c.conn.Await(); err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
+			c.doze(idleSince)
+			return
+		}
+	}
+	c.close()
+}
+
+func (c *Client) rest() time.Time {
+	now := time.Now()
+	c.enter(resting, now.UnixNano())
+	return now
+}
+
+// doze goes on in a new goroutine, whose stack is small.
+func (c *Client) doze(idleSince time.Time) {
+	c.conn.SetReadDeadline(idleSince.Add(c.server.IdleTimeout))
+	go c.serveRest()
+}
+
+func (c *Client) close() {
+	c.conn.Discard()
+	_ = c.conn.Close()
+	c.leave()
+}
+
+// serveRequest serves a request that has begun to come. Unless it returns true,
+// the connection is no longer the caller's.
+func (c *Client) serveRequest(patience time.Duration, first bool) (again bool) {
+	c.phase.Store(between)
+	s := http1Streams.Get().(*http1Stream)
+	s.client, s.conn = c, c.conn
+	err := c.conn.ReadRequest(&s.request, &s.body, patience)
+	switch fault, _ := errors.AsType[*http1.Fault](err); {
+	case err == nil:
+		c.run(s, nil)
+	case fault == http1.ErrHTTP2 && first && !c.TLS(): //nolint:errorlint // it has been unwrapped
+		c.handOver(c.conn.Detach())
+		return false
+	case fault != nil:
+		s.request = http1.Request{Head: http1.Head{Length: http1.UnknownLength}}
+		c.run(s, fault)
+	default:
+		c.close()
+		return false
+	}
+	again = c.conclude(s)
+	s.client, s.conn, s.body = nil, nil, http1.Body{}
+	http1Streams.Put(s)
+	if !again {
+		c.close()
+		return false
+	}
+	c.conn.Release()
+	return true
+}
+
+func (c *Client) run(s *http1Stream, fault *http1.Fault) {
+	c.enter(serving, notSilent)
+	c.conn.SetReadDeadline(time.Time{})
+	s.begin()
+	defer func() {
+		if s.finish(); s.ended {
+			return
+		}
+		if cause := recover(); cause != nil {
+			c.server.logger.Error("a request caused a panic", "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	if fault != nil {
+		answerFault(s, fault)
+	} else {
+		c.session.Serve(s)
+	}
+}
+
+// conclude deals with what is left of a request, and reports whether another may follow.
+func (c *Client) conclude(s *http1Stream) bool {
+	read := s.progress.Load() == allRead
+	switch {
+	case !s.ended:
+		c.conn.Reset()
+		return false
+	case read && (!s.closing || s.request.Close && !c.conn.Buffered()):
+		return !s.closing
+	}
+	now := time.Now()
+	if c.enter(between, now.UnixNano()); s.closing {
+		_ = c.socket.SetWriteDeadline(now.Add(lingerPause)) // for TLS's last words
+		c.conn.Linger(lingerPause, lingerLimit)
+		return false
+	}
+	c.conn.SetReadDeadline(now.Add(lingerLimit))
+	for !s.body.Done() {
+		if _, err := s.body.Next(); err != nil {
+			return false
+		}
+	}
+	return true
+}

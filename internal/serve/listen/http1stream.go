@@ -1,0 +1,152 @@
+package listen
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weirlimit/weir/internal/http1"
+)
+
+// maxSkipped is the largest unwanted body that is read to keep a connection open.
+const maxSkipped = 256 << 10
+
+// How much of a body has been read.
+const (
+	untouched = iota
+	partlyRead
+	allRead
+)
+
+// http1Stream is a Stream over HTTP/1.x.
+type http1Stream struct {
+	course
+	conn     *http1.Conn
+	body     http1.Body
+	readMu   sync.Mutex // for conn's reading side, which the watchdog probes
+	progress atomic.Int32
+	came     bool
+	closing  bool // the answer said that the connection ends
+}
+
+var http1Streams = sync.Pool{New: func() any {
+	s := new(http1Stream)
+	s.stream = s
+	return s
+}}
+
+func (s *http1Stream) begin() {
+	s.came = s.body.Came()
+	if s.request.Length == 0 {
+		s.progress.Store(allRead)
+	} else {
+		s.progress.Store(untouched)
+	}
+	s.course.begin()
+}
+
+func (s *http1Stream) Context() context.Context { return s.client.ctx }
+
+func (s *http1Stream) notice() {
+	s.conn.KeepAlive()
+	if s.readMu.TryLock() { // or a read is under way, and will notice
+		defer s.readMu.Unlock()
+		if !s.conn.Probe() {
+			s.client.gone()
+		}
+	}
+}
+
+// Gather also asks for a body that the client holds back.
+func (s *http1Stream) Gather(least int) ([]byte, bool, error) {
+	if s.progress.CompareAndSwap(untouched, partlyRead) && s.request.Continue {
+		if err := s.WriteHead(&http1.Response{Status: http.StatusContinue, Reason: "Continue"}); err != nil {
+			return nil, false, err
+		}
+	}
+	return s.course.Gather(least)
+}
+
+func (s *http1Stream) ReadBody() ([]byte, error) {
+	if s.progress.Load() == allRead {
+		return nil, io.EOF
+	}
+	s.readMu.Lock()
+	defer s.readMu.Unlock()
+	s.reading.toggle()
+	piece, err := s.body.Next()
+	s.reading.toggle()
+	if s.body.Done() {
+		s.progress.Store(allRead)
+	}
+	return piece, s.readError(err)
+}
+
+func (s *http1Stream) BodyReady() bool {
+	if s.progress.Load() == allRead {
+		return true
+	}
+	s.readMu.Lock()
+	defer s.readMu.Unlock()
+	return s.body.Ready()
+}
+
+func (s *http1Stream) BodyCame() bool        { return s.came }
+func (s *http1Stream) Trailer() http1.Fields { return s.body.Trailer }
+
+func (s *http1Stream) StopReading() {
+	if s.progress.Load() != allRead {
+		s.conn.StopReading()
+	}
+}
+
+func (s *http1Stream) WriteHead(r *http1.Response) error {
+	switch r.Close = false; {
+	case r.Status == http.StatusSwitchingProtocols:
+		s.body.Tunnel(s.conn)
+		s.progress.Store(partlyRead)
+	case r.Status < http.StatusOK && s.request.Old:
+		return nil
+	case r.Status < http.StatusOK:
+		s.conn.WriteResponse(r, &s.request)
+		return s.Flush()
+	default:
+		r.Close = s.request.Close || s.client.server.draining.Load() || !s.canSkipBody()
+	}
+	s.answering.Store(true)
+	s.conn.WriteResponse(r, &s.request)
+	s.closing = r.Close || r.Status == http.StatusSwitchingProtocols
+	return nil
+}
+
+func (s *http1Stream) canSkipBody() bool {
+	progress, r := s.progress.Load(), &s.request
+	return progress == allRead || progress == untouched && !r.Continue && r.Length > 0 && r.Length <= maxSkipped
+}
+
+func (s *http1Stream) WriteBody(piece []byte) error {
+	s.writing.toggle()
+	defer s.writing.toggle()
+	return s.conn.WriteBody(piece)
+}
+
+func (s *http1Stream) Flush() error {
+	s.writing.toggle()
+	defer s.writing.toggle()
+	return s.conn.Flush()
+}
+
+func (s *http1Stream) End(trailer http1.Fields) error {
+	s.writing.toggle()
+	defer s.writing.toggle()
+	err := s.conn.EndBody(trailer)
+	s.ended = err == nil
+	return err
+}
+
+func (s *http1Stream) Abort() {
+	s.conn.Reset()
+	s.client.gone()
+}
