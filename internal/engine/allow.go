@@ -18,7 +18,8 @@ import (
 func (e *Engine) Allow(name, key string) (rule *policy.Rule, remaining int64, wait time.Duration) {
 	p, a := e.policy.Load(), e.audience.Load()
 	rule = p.Rule(name)
-	if e.inMemory == nil || rule == nil || !rule.Plain || p.Customers != nil && rule.ReadsValues() || key == "" || e.inMemory.BansKeys(name) || a != nil && (a.wantsAll || e.timings.Load() > 0) {
+	if e.inMemory == nil || rule == nil || !rule.Plain || p.Customers != nil && rule.ReadsValues() || key == "" ||
+		e.inMemory.BansKeys(name) || a != nil && (a.wantsAll || e.timings.Load() > 0) {
 		return nil, 0, 0
 	}
 	var client netip.Prefix
@@ -40,7 +41,7 @@ func (e *Engine) Allow(name, key string) (rule *policy.Rule, remaining int64, wa
 			outcome = Limited
 		}
 		for _, o := range a.observers {
-			o.SeePlain(rule.Name, outcome, key, client)
+			o.SeePlain(rule, outcome, key, client)
 		}
 	}
 	return rule, taken.Remaining, taken.Wait

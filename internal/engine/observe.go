@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/weirlimit/weir/internal/policy"
 )
 
 // Observer hears of decisions, on the goroutines that ask for them.
@@ -13,7 +15,7 @@ type Observer struct {
 	See func(context.Context, *Verdict)
 	// SeePlain, if it is set, hears in place of See of what [Engine.Allow] decides.
 	// Such an observer also makes do with the timings that [Engine.TimeNext] asks for.
-	SeePlain func(rule string, outcome Outcome, key string, client netip.Prefix)
+	SeePlain func(rule *policy.Rule, outcome Outcome, key string, client netip.Prefix)
 }
 
 // audience is the observers. It is replaced, never changed.

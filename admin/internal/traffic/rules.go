@@ -5,6 +5,7 @@ import (
 	"maps"
 	"sync/atomic"
 
+	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/namehash"
 )
 
@@ -39,7 +40,9 @@ type RuleCounts struct {
 type ruleCell struct {
 	verdicts liveCounts
 	bans     atomic.Uint64
-	_        [127 - (8*outcomes+7)%128]byte
+	// plain is for seePlain. Each is a verdict and a decision in one addition.
+	plain [engine.Limited + 1]atomic.Uint64
+	_     [127 - (8*outcomes+23)%128]byte
 }
 
 type liveRule struct {
@@ -49,13 +52,14 @@ type liveRule struct {
 
 // ruleIndex finds a rule's counters. It is replaced, never changed.
 type ruleIndex struct {
-	all map[RuleID]*liveRule
+	all     map[RuleID]*liveRule
+	retired Counts // the plain decisions of rules that are gone
 	// quick spares most rules a map access, which costs more than all the counting.
 	quick [256]*liveRule
 }
 
-func newRuleIndex(all map[RuleID]*liveRule) *ruleIndex {
-	index := &ruleIndex{all: all}
+func newRuleIndex(all map[RuleID]*liveRule, retired Counts) *ruleIndex {
+	index := &ruleIndex{all: all, retired: retired}
 	for id, rule := range all {
 		index.quick[namehash.Slot(id.Name)] = rule
 	}
@@ -76,7 +80,7 @@ func (r *Recorder) findRule(id RuleID) *liveRule {
 	rule := &liveRule{id, make([]ruleCell, len(r.stripes))}
 	all := map[RuleID]*liveRule{id: rule}
 	maps.Copy(all, known)
-	r.rules.Store(newRuleIndex(all))
+	r.rules.Store(newRuleIndex(all, r.rules.Load().retired))
 	return rule
 }
 
@@ -88,15 +92,30 @@ func (r *Recorder) dropRemovedRules() {
 	for _, rule := range r.limiter.Rules() {
 		inForce[rule.Name] = true
 	}
-	all := maps.Clone(r.rules.Load().all)
-	maps.DeleteFunc(all, func(id RuleID, _ *liveRule) bool { return !inForce[id.Name] })
-	r.rules.Store(newRuleIndex(all))
+	all, retired := maps.Clone(r.rules.Load().all), r.rules.Load().retired
+	for id, rule := range all {
+		if !inForce[id.Name] {
+			retired = retired.Plus(rule.loadPlain())
+			delete(all, id)
+		}
+	}
+	r.rules.Store(newRuleIndex(all, retired))
 	r.tables.mu.Lock()
 	defer r.tables.mu.Unlock()
 	maps.DeleteFunc(r.tables.keys, func(rule string, _ *liveTable) bool { return !inForce[rule] })
 }
 
+func (l *liveRule) loadPlain() (c Counts) {
+	for i := range l.cells {
+		for outcome := range l.cells[i].plain {
+			c[outcome] += l.cells[i].plain[outcome].Load()
+		}
+	}
+	return c
+}
+
 func (l *liveRule) load() (c RuleCounts) {
+	c.Verdicts = l.loadPlain()
 	for i := range l.cells {
 		c.Verdicts = c.Verdicts.Plus(l.cells[i].verdicts.load())
 		c.Bans += l.cells[i].bans.Load()

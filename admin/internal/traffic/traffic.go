@@ -19,6 +19,7 @@ import (
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/namehash"
+	"github.com/weirlimit/weir/internal/policy"
 )
 
 const (
@@ -96,7 +97,7 @@ func Record(limiter *weir.Limiter, tell func(Tick)) *Recorder {
 	r := &Recorder{stripes: make([]stripe, 1<<stripeBits), stripeShift: 64 - stripeBits, limiter: limiter}
 	r.tables.keys = map[string]*liveTable{}
 	r.salt.Store(golden)
-	r.rules.Store(newRuleIndex(nil))
+	r.rules.Store(newRuleIndex(nil, Counts{}))
 	engine.Of(limiter).TimeNext(timedRate)
 	stopObserving := engine.Of(limiter).Observe(engine.Observer{See: r.see, SeePlain: r.seePlain})
 	stop, stopped := make(chan struct{}), make(chan struct{})
@@ -175,19 +176,25 @@ func (r *Recorder) see(_ context.Context, v *engine.Verdict) {
 	}
 }
 
-func (r *Recorder) seePlain(rule string, outcome engine.Outcome, key string, network netip.Prefix) {
-	salt := r.salt.Load()
-	lane := r.lane(salt)
-	n := r.stripes[lane].decisions[outcome].Add(1)
-	r.cell(RuleID{Name: rule}, lane).verdicts[outcome].Add(1)
+func (r *Recorder) seePlain(rule *policy.Rule, outcome engine.Outcome, key string, network netip.Prefix) {
+	live := r.rules.Load().quick[namehash.Slot(rule.Name)]
+	if live == nil || live.id.Name != rule.Name || live.id.Shadow {
+		live = r.findRule(RuleID{Name: rule.Name})
+	}
+	salt, kind := r.salt.Load(), classOf(outcome)
+	n := live.cells[r.lane(salt)].plain[outcome].Add(1)
+	if thinning := r.thinning[kind].Load(); network.IsValid() || picks(n, salt, thinning) {
+		r.notePlain(rule, outcome, key, network, picks(n, salt, thinning), thinning)
+	}
+}
+
+// notePlain is apart so that most calls of seePlain need no room on the stack.
+func (r *Recorder) notePlain(rule *policy.Rule, outcome engine.Outcome, key string, network netip.Prefix, picked bool, thinning uint32) {
 	if network.IsValid() {
 		r.addresses.add(network.Addr())
 	}
-	kind := classOf(outcome)
-	if thinning := r.thinning[kind].Load(); picks(n, salt, thinning) {
-		if found := engine.Of(r.limiter).Policy().Rule(rule); found != nil {
-			r.note(plainSampleOf(found, outcome, key, network), kind, thinning)
-		}
+	if picked {
+		r.note(plainSampleOf(rule, outcome, key, network), classOf(outcome), thinning)
 	}
 }
 
@@ -223,6 +230,11 @@ type Totals struct {
 
 // Totals sums the stripes.
 func (r *Recorder) Totals() (t Totals) {
+	index := r.rules.Load()
+	t.Decisions = index.retired
+	for _, rule := range index.all {
+		t.Decisions = t.Decisions.Plus(rule.loadPlain())
+	}
 	for i := range r.stripes {
 		s := &r.stripes[i]
 		t.Decisions = t.Decisions.Plus(s.decisions.load())
