@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 
+	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -26,7 +27,7 @@ type bucketMeter struct {
 type mark struct{ at, used int64 }
 
 // add returns the smallest count that admits this request and all before it.
-func (b *bucketMeter) add(now, cost int64, charged bool) int64 {
+func (b *bucketMeter) add(now, cost, charged int64) int64 {
 	if b.count == never {
 		return never
 	}
@@ -43,9 +44,7 @@ func (b *bucketMeter) add(now, cost int64, charged bool) int64 {
 			b.count = b.countToDrain(excess, span)
 		}
 	}
-	if charged {
-		b.used += cost
-	}
+	b.used += min(charged, algorithm.MaxUsed)
 	return b.count
 }
 

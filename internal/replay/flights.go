@@ -56,12 +56,13 @@ func (d *departures) dropUntil(now int64) {
 
 // add takes a request that the limits admitted. Of one that lasted longer than
 // accesslog.Window before its logged time, only that much counts.
-func (f *flights) add(e *accesslog.Entry, who caller, claims []claim) {
+func (f *flights) add(e *accesslog.Entry, delay int64, who caller, claims []claim) {
 	earliest := e.Time - accesslog.Window.Microseconds()
 	arrived, ended := max(e.Time-e.Duration, earliest), e.Time
 	if e.Started {
 		arrived, ended = e.Time, e.Time+e.Duration
 	}
+	arrived, ended = arrived+delay, ended+delay
 	i := sort.Search(len(f.waiting), func(i int) bool { return f.waiting[i].arrived > arrived })
 	f.waiting = slices.Insert(f.waiting, i, &flight{arrived, ended, who, claims})
 	f.judgeUntil(earliest)

@@ -90,15 +90,15 @@ func (r *Report) Caveats() []string {
 	return caveats
 }
 
-// Remarks says more of whom a rule refused.
-func (f *Figures) Remarks() (remarks []string) {
-	if f.CrawlersRefused > 0 {
-		remarks = append(remarks, fmt.Sprintf("Among the clients refused: %s, %s", counted(f.CrawlersRefused, "likely crawler"), counted(f.ClientsRefused-f.CrawlersRefused, "other")))
+// Others names the challenges and delays, each after a comma, if there are any.
+func (t Totals) Others() (text string) {
+	if t.Challenged > 0 {
+		text += ", " + grouped(t.Challenged) + " challenged"
 	}
-	if f.Challenged > 0 {
-		remarks = append(remarks, fmt.Sprintf("Challenged: %s of the refusals. A browser would have earned a pass and gone on; a log cannot show who would.", grouped(f.Challenged)))
+	if t.Delayed > 0 {
+		text += ", " + grouped(t.Delayed) + " more delayed"
 	}
-	return remarks
+	return text
 }
 
 // Blank reports that the totals stand for nothing, since no rule was replayed.

@@ -31,23 +31,29 @@ type meter struct {
 	bucket         *bucketMeter // nil for the other algorithms
 }
 
-func newMeters(rule weir.Rule) []meter {
-	all := make([]meter, len(rule.Limit))
-	for i, rate := range rule.Limit {
+// newMeters takes a rule, and the limits that its rates became.
+func newMeters(rule weir.Rule, limits []store.Limit) []meter {
+	all := make([]meter, len(limits))
+	for i, limit := range limits {
 		m := &all[i]
-		m.limit = algorithm.Limit{Kind: algorithm.Sliding, Count: store.MaxCount, Window: rate.Window.Microseconds()}
-		switch rule.Algorithm {
-		case weir.Fixed:
-			m.limit.Kind = algorithm.Fixed
-		case weir.Bucket:
-			m.bucket = &bucketMeter{window: m.limit.Window, burst: int64(burstOf(rule, rate)), count: 1}
+		m.limit = algorithm.Limit{Kind: algorithm.Kind(limit.Algorithm), Count: largestCount(limit), Window: limit.Window.Microseconds(), Zone: limit.Zone}
+		if limit.Algorithm == store.Bucket {
+			m.limit.Kind = algorithm.Sliding
+			m.bucket = &bucketMeter{window: m.limit.Window, burst: int64(burstOf(rule, limit)), count: 1}
 		}
 	}
 	return all
 }
 
+func largestCount(limit store.Limit) int64 {
+	if limit.Algorithm == store.Calendar {
+		return store.MaxQuota
+	}
+	return store.MaxCount
+}
+
 // burstOf returns the burst that the rule sets for one of its rates, or zero.
-func burstOf(rule weir.Rule, rate weir.Rate) int {
+func burstOf(rule weir.Rule, rate store.Limit) int {
 	for _, other := range rule.Limit {
 		if other.Window < rate.Window {
 			return 0
@@ -56,20 +62,21 @@ func burstOf(rule weir.Rule, rate weir.Rate) int {
 	return rule.Burst
 }
 
-// add notes in d that a request had to fit at now, and was then charged or not.
-func (m *meter) add(d *demand, now, cost int64, charged bool) {
-	large := measure(&m.counter, &m.limit, now, cost, charged)
+// add notes in d that a cost had to fit at now, and what was charged in the end.
+func (m *meter) add(d *demand, now, cost, charged int64) {
+	large := measure(&m.counter, &m.limit, now, charged)
 	small := large
 	if m.limit.Kind == algorithm.Sliding && d.peak <= algorithm.ExactCount {
 		exactLimit := m.limit
 		exactLimit.Count = algorithm.ExactCount
-		small = measure(&m.exact, &exactLimit, now, cost, charged)
+		small = measure(&m.exact, &exactLimit, now, charged)
 	}
-	if charged && small > algorithm.ExactCount {
-		d.peak = max(d.peak, large)
-	} else if charged {
-		d.peak = max(d.peak, small)
+	if charged > 0 && small+charged > algorithm.ExactCount {
+		d.peak = max(d.peak, large+charged)
+	} else if charged > 0 {
+		d.peak = max(d.peak, small+charged)
 	}
+	small, large = small+cost, large+cost
 	if m.bucket != nil {
 		small = m.bucket.add(now, cost, charged)
 		large = small
@@ -77,17 +84,14 @@ func (m *meter) add(d *demand, now, cost int64, charged bool) {
 	d.need, d.largeNeed = max(d.need, small), max(d.largeNeed, large)
 }
 
-// measure returns what c holds at now with cost on top.
-func measure(c *algorithm.Counter, limit *algorithm.Limit, now, cost int64, charged bool) int64 {
+// measure returns what c holds at now, and then charges it as far as any limit could go.
+func measure(c *algorithm.Counter, limit *algorithm.Limit, now, charged int64) int64 {
 	c.Advance(limit, now)
-	total := c.Used + cost
-	if total > store.MaxCount {
-		return store.MaxCount + 1
+	held := c.Used
+	if charged = min(charged, max(limit.Count, store.MaxCount)-held); charged > 0 {
+		c.Charge(limit, now, charged)
 	}
-	if charged {
-		c.Charge(limit, now, cost)
-	}
-	return total
+	return held
 }
 
 // idle reports whether a fresh meter would do as well from now on.

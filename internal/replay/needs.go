@@ -48,7 +48,7 @@ func needsOf(rule weir.Rule, p *policy.Policy) []need {
 	if len(rule.Plans) > 0 {
 		n.addPart(policy.Part{Source: policy.FromValue, Name: customers.Plan})
 	}
-	n.addIf(len(compiled.CountStatus) > 0, accesslog.Status)
+	n.addIf(len(compiled.CountStatus)+len(compiled.Refund) > 0, accesslog.Status)
 	n.addIf(rule.Concurrency.Max > 0 || slices.ContainsFunc(slices.Collect(maps.Values(rule.Plans)), func(p weir.Plan) bool { return p.Concurrency.Max > 0 }), accesslog.Duration)
 	return n.all
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirlimit/weir/internal/replay/accesslog"
 	"github.com/weirlimit/weir/internal/replay/survey"
+	"github.com/weirlimit/weir/store"
 )
 
 // notes returns what a reader must know before believing the figures.
@@ -108,4 +109,20 @@ func someOf(names []string, total int) string {
 		return strings.Join(shown, ", ") + " and more"
 	}
 	return strings.Join(shown, ", ")
+}
+
+func (t *tally) remarks(f *Figures) (remarks []string) {
+	remark := func(applies bool, format string, args ...any) {
+		if applies {
+			remarks = append(remarks, fmt.Sprintf(format, args...))
+		}
+	}
+	remark(f.CrawlersRefused > 0, "Among the clients refused: %s, %s", counted(f.CrawlersRefused, "likely crawler"), counted(f.ClientsRefused-f.CrawlersRefused, "other"))
+	remark(f.Challenged > 0, "Challenged: %s of the refusals. A browser would have earned a pass and gone on; a log cannot show who would.", grouped(f.Challenged))
+	remark(f.Estimated > 0, "The log lacks the real cost of %s, so the estimate counts. Log the answer's %s header.", counted(f.Estimated, "request"), t.rule.Settle)
+	remark(slices.ContainsFunc(t.limits, func(l store.Limit) bool { return l.Algorithm == store.Calendar }),
+		"A log cannot show what was used of a quota before its first line.")
+	remark(len(t.rule.Plans) > 0 && len(f.Peaks) > 0, "The peaks leave out requests under a listed plan.")
+	remark(t.rule.Delay > 0, "The limits that spare clients also make none of them wait.")
+	return remarks
 }

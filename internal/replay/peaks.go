@@ -6,7 +6,6 @@ import (
 	"github.com/weirlimit/weir/internal/algorithm"
 	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/replay/survey"
-	"github.com/weirlimit/weir/store"
 )
 
 func (t *tally) peaks(isCrawler func(*survey.Visitor) bool) []Peaks {
@@ -22,7 +21,7 @@ func (t *tally) peaks(isCrawler func(*survey.Visitor) bool) []Peaks {
 // peaksOf leaves out a rate that counted no request.
 func (t *tally) peaksOf(subjects []*subject) []Peaks {
 	all := []Peaks{}
-	for i, rate := range t.rule.Limit {
+	for i, rate := range t.limits {
 		var peaks, needs, largeNeeds []int64
 		for _, s := range subjects {
 			if s.demands != nil {
@@ -35,9 +34,9 @@ func (t *tally) peaksOf(subjects []*subject) []Peaks {
 		}
 		slices.Sort(needs)
 		slices.Sort(largeNeeds)
-		p := t.distribution(peaks, int64(rate.Count))
+		p := t.distribution(peaks, rate.Count)
 		p.Window = duration.Format(rate.Window)
-		p.Spare99, p.Spare999 = countToSpare(needs, largeNeeds, 990), countToSpare(needs, largeNeeds, 999)
+		p.Spare99, p.Spare999 = countToSpare(needs, largeNeeds, 990, largestCount(rate)), countToSpare(needs, largeNeeds, 999, largestCount(rate))
 		all = append(all, p)
 	}
 	var inFlight []int64
@@ -72,12 +71,12 @@ func percentile(sorted []int64, thousandths int) int64 {
 
 // countToSpare returns the smallest count that spares the given thousandths, or
 // zero if none does.
-func countToSpare(needs, largeNeeds []int64, thousandths int) int64 {
+func countToSpare(needs, largeNeeds []int64, thousandths int, largest int64) int64 {
 	count := percentile(needs, thousandths)
 	if count > algorithm.ExactCount {
 		count = max(algorithm.ExactCount+1, percentile(largeNeeds, thousandths))
 	}
-	if count > store.MaxCount {
+	if count > largest {
 		return 0
 	}
 	return count

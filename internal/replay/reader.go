@@ -11,6 +11,7 @@ import (
 	"github.com/weirlimit/weir/internal/replay/accesslog"
 	"github.com/weirlimit/weir/internal/replay/survey"
 	"github.com/weirlimit/weir/internal/useragent"
+	"github.com/weirlimit/weir/store"
 )
 
 const (
@@ -40,6 +41,7 @@ type reader struct {
 func newReader(eng *engine.Engine) *reader {
 	r := &reader{engine: eng, header: policy.HeaderMap{}, likely: survey.LikelyProxies()}
 	r.request.Header, r.request.Values = r.header, map[string]string{}
+	r.request.MaxWait = store.MaxDelay // nothing waits here: the verdict says for how long it would
 	for _, name := range []string{eng.Policy().ClientHeader, origin, requestMethod} {
 		r.want(accesslog.Field{Kind: accesslog.Header, Name: name})
 	}

@@ -81,6 +81,9 @@ func (r *replayer) prepare(cfg weir.Config) error {
 		for _, either := range needsOf(rule, p) {
 			t.needs = append(t.needs, wantedNeed{either, r.reader.want(either...)})
 		}
+		if settle := p.Rule(rule.Name).Settle; settle != "" {
+			t.realCost = r.reader.want(accesslog.Field{Kind: accesslog.AnswerHeader, Name: settle})[0]
+		}
 		if r.tallies, r.byName[rule.Name] = append(r.tallies, t), t; len(rule.Challenge.Limit) > 0 {
 			r.reader.presumeAccept()
 		}

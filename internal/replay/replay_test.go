@@ -29,10 +29,10 @@ func TestBansRunOnTheLogsClock(t *testing.T) {
 
 func TestShadowRulesHaveTotalsOfTheirOwn(t *testing.T) {
 	report := runYAML(t, "rules: [{name: live, limit: 5/m}, {name: trial, limit: 2/m, ban: 1m, shadow: true}]", combined(every(time.Second, 6, logged{})...))
-	want(t, "as written", report.Totals, Totals{1, 1, 0, 0})
-	want(t, "if enforced", *report.IfEnforced, Totals{4, 1, 1, 0})
-	want(t, "live", report.Rules[0].Totals, Totals{1, 1, 0, 0})
-	want(t, "trial", report.Rules[1].Totals, Totals{4, 1, 1, 0})
+	want(t, "as written", report.Totals, Totals{Refused: 1, ClientsRefused: 1})
+	want(t, "if enforced", *report.IfEnforced, Totals{Refused: 4, ClientsRefused: 1, Bans: 1})
+	want(t, "live", report.Rules[0].Totals, Totals{Refused: 1, ClientsRefused: 1})
+	want(t, "trial", report.Rules[1].Totals, Totals{Refused: 4, ClientsRefused: 1, Bans: 1})
 }
 
 func TestFailuresCountByTheLoggedStatus(t *testing.T) {
@@ -63,7 +63,7 @@ func TestClientsAreFoundAsLive(t *testing.T) {
 func TestListsApply(t *testing.T) {
 	log := slices.Concat(every(0, 3, logged{}), every(0, 2, logged{client: "192.0.2.2"}))
 	report := runYAML(t, "allow: 192.0.2.1\ndeny: 192.0.2.2\nrules: [{name: all, limit: 1/m}]", combined(log...))
-	want(t, "totals", report.Totals, Totals{2, 1, 0, 0})
+	want(t, "totals", report.Totals, Totals{Refused: 2, ClientsRefused: 1})
 	want(t, "denied", report.Denied, 2)
 	want(t, "matched", report.Rules[0].Matched, 0)
 }
@@ -111,7 +111,7 @@ func TestCookiesAndValuesFromJSON(t *testing.T) {
 	}
 	for _, key := range []string{"cookie:sid", "value:user", "[header:Cookie, cookie:sid]"} {
 		rule := runYAML(t, "rules: [{name: r, limit: 1/m, key: "+key+"}]", log.String()).Rules[0]
-		want(t, key, rule.Totals, Totals{1, 1, 0, 0})
+		want(t, key, rule.Totals, Totals{Refused: 1, ClientsRefused: 1})
 		want(t, key, fmt.Sprint(rule.Peaks[0].Count, rule.Peaks[0].Of), "3key")
 	}
 	shown := caddy(logged{headers: map[string][]string{"Cookie": {"sid=a"}}}, logged{at: time.Second}, logged{at: 2 * time.Second})

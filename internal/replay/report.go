@@ -46,6 +46,8 @@ type Totals struct {
 	// Challenged is the part of Refused that got a challenge. Who would have
 	// passed it, and been served from then on, a log cannot show.
 	Challenged int `json:"challenged,omitempty"`
+	// Delayed is the admitted requests that would have waited. No rule has it by itself.
+	Delayed int `json:"delayed,omitempty"`
 }
 
 // RuleReport is one rule's part of a report.
@@ -67,6 +69,10 @@ type Figures struct {
 	Totals
 	// CrawlersRefused is the part of ClientsRefused that seem to be crawlers.
 	CrawlersRefused int `json:"crawlers_refused"`
+	// Estimated is the requests that kept the rule's cost, since the log lacks their real one.
+	Estimated int `json:"estimated,omitempty"`
+	// Remarks say more of whom the rule refused, and of what a log cannot show.
+	Remarks []string `json:"remarks,omitempty"`
 	// Unjudged is the requests whose lines lack something that the rule needs.
 	Unjudged int `json:"unjudged"`
 	// Peaks has one element for each rate, and one for concurrency.

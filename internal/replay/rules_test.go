@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 	"time"
+	_ "time/tzdata"
 )
 
 func TestOnlyBrowsersAreChallenged(t *testing.T) {
@@ -18,8 +19,8 @@ func TestOnlyBrowsersAreChallenged(t *testing.T) {
 		{at: time.Second, agent: firefox, line: "POST /"}, {at: time.Second, agent: "git/2"},
 	})
 	report := runYAML(t, rules, combined(log...))
-	want(t, "the rule", report.Rules[0].Totals, Totals{4, 1, 0, 1})
-	want(t, "if enforced", *report.IfEnforced, Totals{4, 1, 0, 1})
+	want(t, "the rule", report.Rules[0].Totals, Totals{Refused: 4, ClientsRefused: 1, Challenged: 1})
+	want(t, "if enforced", *report.IfEnforced, Totals{Refused: 4, ClientsRefused: 1, Challenged: 1})
 	text, _, page := outputs(t, report)
 	wantText(t, text, "1 challenged", "a log cannot show who")
 	wantText(t, page, "1 challenged", "a log cannot show who")
@@ -83,4 +84,44 @@ rules: [{name: api, key: value:customer, limit: 4/m, costs: {/big: 2}, plans: {p
 	}
 	want(t, "without either", runYAML(t, rules, combined(byKey...)).Rules[0].Reason,
 		"the log lacks the X-Api-Key header or the value customer")
+}
+
+func TestQuotasFollowTheLogsCalendar(t *testing.T) {
+	// October ends at 23:00 UTC in Berlin.
+	lastHours := every(time.Hour, 6, logged{at: time.Date(2025, 10, 31, 20, 30, 0, 0, time.UTC).Sub(noon)})
+	for zone, refusedAndPeak := range map[string]string{"UTC": "1 4", "Europe/Berlin": "0 3"} {
+		rule := runYAML(t, "rules: [{name: r, limit: 3/month, timezone: "+zone+"}]", combined(lastHours...)).Rules[0]
+		want(t, zone, fmt.Sprint(rule.Refused, rule.Peaks[0].Spare99), refusedAndPeak)
+		wantText(t, rule.Remarks[0], "before its first line")
+	}
+	rule := runYAML(t, "rules: [{name: r, limit: 900000000000/month, cost: 2000000000}]", combined(lastHours...)).Rules[0]
+	want(t, "past two billion", rule.Peaks[0].Spare99, 8_000_000_000)
+}
+
+func TestRefundsGoToLongWindows(t *testing.T) {
+	log := slices.Concat(every(time.Second, 4, logged{status: 503}), every(time.Second, 3, logged{at: 2 * time.Minute}))
+	rule := runYAML(t, "rules: [{name: r, limit: [3/m, 3/h], refund: 5xx}]", combined(log...)).Rules[0]
+	want(t, "refused, and the peaks", fmt.Sprint(rule.Refused, rule.Peaks[0].Max, rule.Peaks[1].Max), "1 4 3")
+}
+
+func TestRealCostsComeFromTheLog(t *testing.T) {
+	const rules = "rules: [{name: r, limit: 1000/m, cost: 10, settle: X-Tokens-Used}]"
+	var log string
+	for i, tokens := range []string{"600", "-", "600", "1"} {
+		log += fmt.Sprintf(`{"msec":%d,"remote_addr":"192.0.2.1","request_uri":"/","upstream_http_x_tokens_used":%q}`+"\n", i, tokens)
+	}
+	rule := runYAML(t, rules, log).Rules[0]
+	want(t, "refused, estimated and peak", fmt.Sprint(rule.Refused, rule.Estimated, rule.Peaks[0].Max), "1 1 1211")
+	wantSmallest(t, parseRules(t, rules), log, rule.Peaks[0].Spare99, 0)
+
+	text, _, _ := outputs(t, runYAML(t, rules, combined(every(time.Second, 4, logged{})...)))
+	wantText(t, text, "The log lacks the real cost of 4 requests")
+}
+
+func TestDelaysHoldInsteadOfRefusing(t *testing.T) {
+	report := runYAML(t, "rules: [{name: r, limit: 2/s, delay: 2s}]", combined(every(0, 9, logged{})...))
+	want(t, "totals", report.Totals, Totals{Refused: 3, ClientsRefused: 1, Delayed: 4})
+	text, _, page := outputs(t, report)
+	wantText(t, text, "4 more delayed")
+	wantText(t, page, "4 more delayed")
 }

@@ -106,6 +106,10 @@ func settingsOf(rule weir.Rule) string {
 		{len(rule.Count.Status) > 0, "status " + strings.Trim(fmt.Sprint(rule.Count.Status), "[]")},
 		{len(rule.Costs) > 0, "costs by pattern"},
 		{len(rule.Plans) > 0, "plans " + strings.Join(slices.Sorted(maps.Keys(rule.Plans)), " ")},
+		{rule.Timezone != "", "in " + rule.Timezone},
+		{len(rule.Refund) > 0, "refunds"},
+		{rule.Settle != "", "settle " + rule.Settle},
+		{rule.Delay > 0, "delay " + duration.Format(rule.Delay)},
 		{len(rule.Challenge.Limit) > 0, "challenge"},
 		{len(bans) > 0, "ban " + strings.Join(bans, " ")},
 	} {
@@ -127,7 +131,7 @@ func (t *tally) figures(isCrawler func(*survey.Visitor) bool) *Figures {
 		return cmp.Or(cmp.Compare(t.clients[b].refusals.count, t.clients[a].refusals.count), a.Client.Addr().Compare(b.Client.Addr()))
 	})
 	figures := &Figures{
-		Matched: t.matched, Clients: len(t.clients), Totals: Totals{t.refused, len(refused), t.bans, t.challenged},
+		Matched: t.matched, Clients: len(t.clients), Totals: Totals{Refused: t.refused, ClientsRefused: len(refused), Bans: t.bans, Challenged: t.challenged}, Estimated: t.estimated,
 		Peaks: t.peaks(isCrawler), TopClients: []RefusedClient{},
 	}
 	for _, visitor := range refused {
@@ -143,6 +147,7 @@ func (t *tally) figures(isCrawler func(*survey.Visitor) bool) *Figures {
 			UserAgent: printable(agent), TopPath: printable(c.refusals.paths.top()), Bot: botIn(agent),
 		})
 	}
+	figures.Remarks = t.remarks(figures)
 	return figures
 }
 

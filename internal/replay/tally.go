@@ -3,26 +3,33 @@ package replay
 import (
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/replay/accesslog"
 	"github.com/weirlimit/weir/internal/replay/survey"
+	"github.com/weirlimit/weir/store"
 )
 
 // tally is what one rule has said so far.
 type tally struct {
-	rule  weir.Rule
-	needs []wantedNeed
+	rule   weir.Rule
+	limits []store.Limit // one for each of its rates
+	// realCost is the wanted field that settles its costs, or zero.
+	realCost int
+	needs    []wantedNeed
 	// perClient means that demand is measured for each client, as the most
 	// that any of its keys had. Otherwise it is measured for each key.
 	perClient bool
 
-	matched, refused, bans, challenged int
-	clients                            map[*survey.Visitor]*client
-	keys                               map[uint64]*subject
-	meters                             map[uint64]*meters // by key, or its complement for preflights
-	sweeper                            sweeper
+	matched, refused, bans, challenged, estimated int
+	clients                                       map[*survey.Visitor]*client
+	keys                                          map[uint64]*subject
+	meters                                        map[uint64]*meters // by key, or its complement for preflights
+	sweeper                                       sweeper
 }
 
 // subject is a client or a key, as far as its demand goes.
@@ -45,10 +52,12 @@ type refusals struct {
 // hit is a request as a rule's counters see it.
 type hit struct {
 	key       uint64
-	at, cost  int64
+	at        int64
 	preflight bool
-	// charged is false for a request that a count.status rule only looks at.
-	charged bool
+	// cost had to fit, and charged is what the ending made of it. Refunded gives
+	// that back in the long windows.
+	cost, charged int64
+	refunded      bool
 }
 
 // meters has a meter for each of a rule's rates.
@@ -57,9 +66,28 @@ type meters struct{ each []meter }
 func newTally(rule weir.Rule, compiled *policy.Rule) *tally {
 	keyHasIP := slices.ContainsFunc(compiled.Key, func(part policy.Part) bool { return part.Source == policy.FromIP })
 	return &tally{
-		rule: rule, perClient: keyHasIP,
+		rule: rule, limits: compiled.Limits.Store, perClient: keyHasIP,
 		clients: map[*survey.Visitor]*client{}, keys: map[uint64]*subject{}, meters: map[uint64]*meters{},
 	}
+}
+
+// realCostIn returns the real cost that a line gives, if the rule settles.
+func (t *tally) realCostIn(e *accesslog.Entry) (cost int64, ok bool) {
+	for _, sent := range e.Texts {
+		if t.realCost > 0 && sent.Field == t.realCost {
+			cost, err := strconv.ParseUint(strings.TrimSpace(sent.Text), 10, 63)
+			return min(int64(cost), store.MaxQuota), err == nil
+		}
+	}
+	return 0, false
+}
+
+func hitOf(result *engine.RuleResult, e *accesslog.Entry, cost int64, preflight bool) hit {
+	rule, status := result.Rule, int(e.Status)
+	if len(rule.CountStatus) > 0 && !slices.Contains(rule.CountStatus, status) {
+		cost = 0
+	}
+	return hit{result.Key.Fingerprint().High, e.Time, preflight, result.Cost, cost, slices.Contains(rule.Refund, status)}
 }
 
 func (t *tally) add(result *engine.RuleResult, who caller, h hit) {
@@ -103,17 +131,21 @@ func (t *tally) subject(c *client, key uint64) *subject {
 func (t *tally) measure(s *subject, h hit) {
 	sweep(&t.sweeper, t.meters, func(_ uint64, m *meters) bool { return m.idle(h.at) })
 	if s.demands == nil {
-		s.demands = make([]demand, len(t.rule.Limit))
+		s.demands = make([]demand, len(t.limits))
 	}
 	if h.preflight {
 		h.key = ^h.key
 	}
 	m := obtain(t.meters, h.key)
 	if m.each == nil {
-		m.each = newMeters(t.rule)
+		m.each = newMeters(t.rule, t.limits)
 	}
 	for i := range m.each {
-		m.each[i].add(&s.demands[i], h.at, h.cost, h.charged)
+		charged := h.charged
+		if h.refunded && t.limits[i].Window >= policy.MinRefunded {
+			charged = 0
+		}
+		m.each[i].add(&s.demands[i], h.at, h.cost, charged)
 	}
 }
 

@@ -99,13 +99,9 @@ func (t *textReport) totals(r *Report) {
 }
 
 func (t *textReport) outcome(totals Totals, requests, clients int) string {
-	var challenged string
-	if totals.Challenged > 0 {
-		challenged = ", " + grouped(totals.Challenged) + " challenged"
-	}
 	return fmt.Sprintf("%s (%s) from %s (%s), %s%s",
 		t.styled(bold, counted(totals.Refused, "request")), share(totals.Refused, requests),
-		t.styled(bold, counted(totals.ClientsRefused, "client")), share(totals.ClientsRefused, clients), counted(totals.Bans, "ban"), challenged)
+		t.styled(bold, counted(totals.ClientsRefused, "client")), share(totals.ClientsRefused, clients), counted(totals.Bans, "ban"), totals.Others())
 }
 
 func (t *textReport) rule(rule RuleReport) {
@@ -127,7 +123,7 @@ func (t *textReport) rule(rule RuleReport) {
 	}
 	t.line("  Matched %s from %s", counted(rule.Matched, "request"), counted(rule.Clients, "client"))
 	t.line("  %s %s", verb, t.outcome(rule.Totals, rule.Matched, rule.Clients))
-	for _, remark := range rule.Remarks() {
+	for _, remark := range rule.Remarks {
 		t.wrap("", "  ", remark)
 	}
 	for _, all := range rule.Peaks {

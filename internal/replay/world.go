@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"slices"
 
 	"github.com/weirlimit/weir"
 	"github.com/weirlimit/weir/internal/engine"
@@ -58,6 +57,8 @@ func (w *world) decide(ctx context.Context, eng *engine.Engine, e *accesslog.Ent
 func (w *world) count(v *engine.Verdict, e *accesslog.Entry, who caller) {
 	if !v.Admitted() {
 		w.refuse(who.visitor, e.Time)
+	} else if v.Delay > 0 {
+		w.totals.Delayed++
 	}
 	if v.Outcome == engine.Challenged {
 		w.totals.Challenged++
@@ -67,24 +68,32 @@ func (w *world) count(v *engine.Verdict, e *accesslog.Entry, who caller) {
 	var claims, shadowClaims []claim
 	for i := range v.Rules {
 		result := &v.Rules[i]
-		t, key, shadow := w.tallies[result.Rule.Name], result.Key.Fingerprint().High, result.Rule.Shadow
+		t, shadow := w.tallies[result.Rule.Name], result.Rule.Shadow
 		if result.NewBan && !shadow {
 			w.totals.Bans++
 		}
 		switch {
 		case result.Concurrency.Max == 0 || result.Outcome != engine.Admitted || !v.Admitted():
 		case shadow:
-			shadowClaims = append(shadowClaims, claim{t, key, result.Concurrency, true})
+			shadowClaims = append(shadowClaims, claim{t, result.Key.Fingerprint().High, result.Concurrency, true})
 		default:
-			claims = append(claims, claim{t, key, result.Concurrency, false})
+			claims = append(claims, claim{t, result.Key.Fingerprint().High, result.Concurrency, false})
+		}
+		cost, isReal := t.realCostIn(e)
+		if isReal {
+			v.SetCost(t.rule.Name, cost)
+		} else {
+			cost = result.Cost
 		}
 		if w.kind == asWritten {
-			statuses := result.Rule.CountStatus
-			t.add(result, who, hit{key, e.Time, result.Cost, v.Request.Preflight != "", len(statuses) == 0 || slices.Contains(statuses, int(e.Status))})
+			t.add(result, who, hitOf(result, e, cost, v.Request.Preflight != ""))
+			if t.realCost > 0 && !isReal && !result.Minor {
+				t.estimated++
+			}
 		}
 	}
 	if claims = append(claims, shadowClaims...); len(claims) > 0 {
-		w.flights.add(e, who, claims)
+		w.flights.add(e, v.Delay.Microseconds(), who, claims)
 	}
 }
 

@@ -83,6 +83,8 @@ func apacheParts(text string) (parts []part, err error) {
 			return parts
 		case "i":
 			return append(parts, part{name: "http_" + strings.ReplaceAll(strings.ToLower(argument), "-", "_")})
+		case "o":
+			return append(parts, part{name: "sent_http_" + argument})
 		case "C":
 			return append(parts, part{name: "cookie_" + argument})
 		case "e", "n":

@@ -13,7 +13,7 @@ import (
 // Kind is a sort of thing that only some logs record.
 type Kind uint8
 
-// The kinds of field. The last four take a name.
+// The kinds of field. From Header on they take a name.
 const (
 	Method Kind = iota
 	Host
@@ -22,8 +22,9 @@ const (
 	Duration // counts only beside a time that is finer than a second
 	Header   // by its canonical name
 	Cookie
-	Value    // the line's own field of that name
-	Unlogged // what no log records; the name says what that is
+	AnswerHeader // as the application sent it
+	Value        // the line's own field of that name
+	Unlogged     // what no log records; the name says what that is
 )
 
 // Field is something that a caller wants to know of each request.

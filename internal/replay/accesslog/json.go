@@ -42,6 +42,8 @@ func (r *record) readObject(name, object []byte) error {
 		})
 	case "RequestHeaders":
 		return r.readNamed(Header, object)
+	case "resp_headers":
+		return r.readNamed(AnswerHeader, object)
 	case "Cookies":
 		return r.readNamed(Cookie, object)
 	}

@@ -32,6 +32,7 @@ const (
 	// A line can have many of these.
 	asHeader
 	asCookie
+	asAnswerHeader
 )
 
 // roleNames has what nginx, Caddy, Traefik, Envoy, Cloudflare, CloudFront, W3C
@@ -68,6 +69,15 @@ var units = map[string]time.Duration{"request_time": time.Second, "duration_ms":
 var headerNames = map[string]string{
 	"User-Agent": "user_agent user-agent agent ClientRequestUserAgent",
 	"Referer":    "referer referrer http_referrer ClientRequestReferer",
+}
+
+// nameStarts come before the name of a header or a cookie.
+var nameStarts = []struct {
+	text string
+	role role
+}{
+	{"http_", asHeader}, {"cs(", asHeader}, {"cookie_", asCookie},
+	{"upstream_http_", asAnswerHeader}, {"upstream_trailer_", asAnswerHeader}, {"sent_http_", asAnswerHeader}, {"origin_", asAnswerHeader},
 }
 
 // makerNames are fields that give away who wrote a line.
@@ -119,14 +129,10 @@ func meaningOf(name []byte) meaning {
 	if known := meanings[string(name)]; known != nil {
 		return *known
 	}
-	if header, ok := bytes.CutPrefix(name, []byte("http_")); ok {
-		return meaning{role: asHeader, name: header}
-	}
-	if cookie, ok := bytes.CutPrefix(name, []byte("cookie_")); ok {
-		return meaning{role: asCookie, name: cookie}
-	}
-	if header, ok := bytes.CutPrefix(name, []byte("cs(")); ok {
-		return meaning{role: asHeader, name: bytes.TrimSuffix(header, []byte(")"))}
+	for _, start := range nameStarts {
+		if rest, ok := bytes.CutPrefix(name, []byte(start.text)); ok {
+			return meaning{role: start.role, name: bytes.TrimSuffix(rest, []byte(")"))}
+		}
 	}
 	if header, ok := bytes.CutPrefix(name, []byte("request_")); ok && len(header) > 0 && header[0] <= 'Z' {
 		return meaning{role: asHeader, name: header} // Traefik's, with a capital

@@ -50,6 +50,8 @@ func (r *record) set(m *meaning, label, text []byte) {
 		r.named = append(r.named, namedText{Header, m.name, text})
 	case m.role == asCookie:
 		r.named = append(r.named, namedText{Cookie, m.name, text})
+	case m.role == asAnswerHeader:
+		r.named = append(r.named, namedText{AnswerHeader, m.name, text})
 	case absent(r.texts[m.role]) || m.rank < r.ranks[m.role] && !absent(text):
 		r.texts[m.role], r.ranks[m.role] = text, m.rank
 		if m.role == asTime {

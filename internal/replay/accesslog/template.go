@@ -47,7 +47,7 @@ const (
 
 func compile(parts []part) (*Format, error) {
 	f := &Format{lead: []byte(parts[0].after), maker: nginx}
-	var has [asCookie + 1]bool
+	has := map[role]bool{}
 	for i, p := range parts[1:] {
 		s := step{meaning: meaningOf([]byte(p.name)), label: []byte(p.name), after: []byte(p.after)}
 		if err := s.findExtent(p, parts[i+2:]); err != nil {
