@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -39,25 +40,32 @@ func (s *service) metric(name string) int {
 
 func TestKillAmongAMillionCountersAndAThousandBansASecond(t *testing.T) {
 	s := startWithAMillionCounters(t)
-	const perSecond, seconds = 1000, 12
-	// Each of the million keeps changing, so that saves are as large as they get.
-	var churn sync.WaitGroup
-	churn.Go(func() { s.askForClients(0, 1_000_000) })
-	var bannedAt []time.Time
-	var slowest time.Duration
+	const perSecond, seconds, callers = 1000, 12, 32
+	// Counters keep changing until the end, so that saves are large.
+	var churn, banning sync.WaitGroup
+	churn.Go(func() { s.askForClients(0, 10_000_000) })
+	bannedAt, answeredIn := make([]time.Time, perSecond*seconds), make([]time.Duration, perSecond*seconds)
 	began := time.Now()
-	for n := range perSecond * seconds {
-		time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / perSecond)))
-		client, sent := netip.AddrFrom4([4]byte{198, 18, byte(n >> 8), byte(n)}).String(), time.Now()
-		s.get(s.gateway, "/login", client)
-		if status, _ := s.get(s.gateway, "/login", client); status != http.StatusForbidden {
-			t.Fatalf("client %d got %d", n, status)
-		}
-		bannedAt, slowest = append(bannedAt, time.Now()), max(slowest, time.Since(sent))
+	for caller := range callers {
+		banning.Go(func() {
+			for n := caller; n < len(bannedAt) && !t.Failed(); n += callers {
+				time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / perSecond)))
+				client := netip.AddrFrom4([4]byte{198, 18, byte(n >> 8), byte(n)}).String()
+				s.get(s.gateway, "/login", client)
+				sent := time.Now()
+				if status, _ := s.get(s.gateway, "/login", client); status != http.StatusForbidden {
+					t.Errorf("client %d got %d", n, status)
+				}
+				bannedAt[n], answeredIn[n] = time.Now(), time.Since(sent)
+			}
+		})
 	}
-	churn.Wait()
+	banning.Wait()
 	killed := time.Now()
 	s.Kill()
+	churn.Wait()
+	slices.SortFunc(bannedAt, time.Time.Compare)
+	slowest := slices.Max(answeredIn)
 	took, bans, counters := s.startAgain(), s.metric("weir_bans_in_force"), s.metric("weir_counters")
 	var lost time.Duration
 	if bans < len(bannedAt) {
@@ -65,7 +73,7 @@ func TestKillAmongAMillionCountersAndAThousandBansASecond(t *testing.T) {
 	}
 	t.Logf("%d bans in %s, the slowest in %s; the last %s of them lost; %d counters back after %s",
 		len(bannedAt), killed.Sub(began), slowest, lost, counters, took)
-	if lost > time.Second || counters < 1_000_000+len(bannedAt)-5*perSecond {
+	if killed.Sub(began) > (seconds+1)*time.Second || lost > time.Second || counters < 1_000_000+len(bannedAt)-5*perSecond {
 		t.Fail()
 	}
 }

@@ -66,19 +66,19 @@ func TestDecidingAllocatesNothingWhateverTheNumberOfChecks(t *testing.T) {
 		if saved {
 			startSaving(a.Store)
 		}
-		q := store.Query{Checks: make([]store.Check, 1000)}
+		q := store.Query{Checks: make([]store.Check, 300)}
 		for i := range q.Checks {
-			limit := store.Limit{Algorithm: store.Fixed, Count: 100, Burst: 100, Window: time.Hour}
+			limit := store.Limit{Algorithm: store.Fixed, Count: 1000, Burst: 1000, Window: time.Hour}
 			q.Checks[i] = store.Check{Cost: 1, Limits: []store.Limit{limit}, Usage: make([]store.Usage, 1)}
 			q.Checks[i].Key.Start(strconv.Itoa(i))
 			q.Checks[i].Key.AddText("client")
 		}
-		if allocs := testing.AllocsPerRun(9, func() { _ = a.Decide(t.Context(), &q) }); allocs != 0 {
+		if allocs := testing.AllocsPerRun(199, func() { _ = a.Decide(t.Context(), &q) }); allocs != 0 {
 			t.Errorf("saved %t: %v allocations", saved, allocs)
 		}
 		for i, check := range q.Checks {
-			if check.Usage[0].Remaining != 90 {
-				t.Fatalf("saved %t: check %d has %+v after 10 decisions", saved, i, check.Usage[0])
+			if check.Usage[0].Remaining != 800 {
+				t.Fatalf("saved %t: check %d has %+v after 200 decisions", saved, i, check.Usage[0])
 			}
 		}
 	}

@@ -88,7 +88,7 @@ type recordReader struct {
 
 func (r *recordReader) number() int64 {
 	n, size := binary.Varint(r.rest)
-	if size <= 0 || n < 0 {
+	if size <= 0 || n < 0 || n >= 1<<53 {
 		r.rest, r.failed = nil, true
 		return 0
 	}
@@ -112,8 +112,10 @@ func (r *recordReader) next(c *counter) (flags byte, err error) {
 		r.failed = r.failed || c.Slack >= c.Rate || c.Rate>>32 != 0
 	default:
 		c.Expires, c.Used = r.number(), r.number()
-		for n := r.number(); n > 0 && !r.failed; n-- {
-			c.Hits = append(c.Hits, algorithm.NewHit(c.Expires-r.number(), r.number()))
+		for n, oldest := r.number(), c.Expires; n > 0 && !r.failed; n-- {
+			earlier, cost := r.number(), r.number()
+			c.Hits = append(c.Hits, algorithm.NewHit(c.Expires-earlier, cost))
+			r.failed, oldest = r.failed || earlier > oldest || cost > algorithm.MaxCalendarUsed, earlier
 		}
 	}
 	if r.failed || len(c.Hits) > algorithm.MaxHits || term(flags>>recordTermShift) > months {

@@ -17,7 +17,7 @@ import (
 const version = 2
 
 // batchBytes bounds a transaction, and with it the memory that saving and loading take.
-const batchBytes = 2 << 20
+const batchBytes = 1 << 20
 
 // The buckets. The parts are keyed by their numbers, which run without a gap.
 var headBucket, partsBucket = []byte("head"), []byte("parts")
