@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -149,7 +150,7 @@ func (x *exchange) fail(err error) {
 	switch {
 	case isFault && isClients, errors.Is(err, listen.ErrFull):
 		status, detail = fault.Status, listen.Detail(fault)
-	case isClients, x.client.Context().Err() != nil:
+	case isClients:
 		return
 	case errors.Is(err, errTimeout):
 		x.gateway.logger.Error("the application did not answer in time", "timeout", x.gateway.timeout.String())
@@ -157,7 +158,7 @@ func (x *exchange) fail(err error) {
 	case !x.verdict.Admitted():
 		x.gateway.logger.Error("no decision could be made", "error", err)
 		status, detail = http.StatusServiceUnavailable, "The limit cannot be checked right now."
-	default:
+	case !errors.Is(err, context.Canceled):
 		x.gateway.logger.Error("the application did not answer", "error", err)
 	}
 	x.settle(engine.Ending{Status: status, Own: true})

@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"errors"
-	"io"
 	"net/http"
 	"time"
 
@@ -54,6 +52,7 @@ func (x *exchange) forward() {
 		x.fail(err)
 		return
 	}
+	head.Fields = x.takeCosts(head.Fields)
 	x.settle(engine.Ending{Status: head.Status})
 	x.relay(head)
 }
@@ -102,67 +101,11 @@ func (x *exchange) awaitAnswer() (*http1.Response, error) {
 		case head.Status == http.StatusSwitchingProtocols:
 			return nil, errSwitch
 		case head.Status != http.StatusContinue: // the client has had weir's
+			head.Fields = x.takeCosts(head.Fields)
 			x.prepareInterim(head)
 			_ = x.client.WriteHead(&x.answer) // the watchdog sees that it has left
 		}
 	}
-}
-
-// relay passes the final answer on. Nobody may be there to read it.
-func (x *exchange) relay(head *http1.Response) {
-	x.prepareAnswer(head)
-	patient := x.verdict.HoldsSlot()
-	if broken := x.markAnswered(patient); broken != nil {
-		x.drain(patient)
-		x.fail(broken)
-		return
-	}
-	x.status = head.Status
-	err := x.client.WriteHead(&x.answer)
-	if head.Status == http.StatusSwitchingProtocols {
-		x.start = nil
-		x.startSending()
-	}
-	for err == nil {
-		if !x.trip.BodyReady() {
-			if err = x.client.Flush(); err != nil {
-				break
-			}
-		}
-		piece, readErr := x.trip.ReadBody()
-		if readErr != nil {
-			x.endAnswer(head, readErr)
-			return
-		}
-		x.moves.Add(1)
-		x.sent += int64(len(piece))
-		err = x.client.WriteBody(piece)
-	}
-	x.drain(patient)
-}
-
-func (x *exchange) endAnswer(head *http1.Response, err error) {
-	if !errors.Is(err, io.EOF) {
-		if x.endTrip(false) == nil {
-			x.gateway.logger.Error("the application broke off its answer", "error", err)
-		}
-		return
-	}
-	trailer := answerTrailer(head, x.trip.Trailer())
-	_ = x.endTrip(true) // the answer is whole, whatever happened since
-	x.release()         // before the client can send its next request
-	_ = x.client.End(trailer)
-}
-
-// drain ends a trip whose client has left. A request that holds a slot is heard
-// out: the application would go on working, unseen, while the slot went to the next.
-func (x *exchange) drain(patient bool) {
-	x.left.Store(true)
-	for patient {
-		_, err := x.trip.ReadBody()
-		patient = err == nil
-	}
-	_ = x.endTrip(false) // there is nobody to tell
 }
 
 // lastWriteTime is how long a write may take to return once it has been answered.

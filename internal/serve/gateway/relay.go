@@ -1,0 +1,94 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/http1"
+)
+
+// relay passes the final answer on.
+//
+// If the client has left, a request that holds a slot is heard out: the
+// application would go on working, unseen, while the slot went to the next. So is
+// one whose real cost may come in a trailer.
+func (x *exchange) relay(head *http1.Response) {
+	x.prepareAnswer(head)
+	patient := x.verdict.HoldsSlot() || x.verdict.AwaitsCost()
+	broken := x.markAnswered(patient)
+	heard := broken == nil && x.sendHead() == nil // the client takes what is sent
+	var err error
+	for err == nil && (heard || patient) {
+		if heard && !x.trip.BodyReady() {
+			heard = x.client.Flush() == nil
+		}
+		if !heard {
+			if x.left.Store(true); !patient {
+				break
+			}
+		}
+		var piece []byte
+		if piece, err = x.trip.ReadBody(); heard && err == nil {
+			x.moves.Add(1)
+			x.sent += int64(len(piece))
+			heard = x.client.WriteBody(piece) == nil
+		}
+	}
+	trailer, whole := x.endAnswer(head, err)
+	if broken != nil {
+		x.fail(broken)
+	} else if whole && heard {
+		x.release() // before the client can send its next request
+		_ = x.client.End(trailer)
+	}
+}
+
+func (x *exchange) sendHead() error {
+	x.status = x.answer.Status
+	err := x.client.WriteHead(&x.answer)
+	if x.status == http.StatusSwitchingProtocols {
+		x.start = nil
+		x.startSending()
+	}
+	return err
+}
+
+// endAnswer ends the trip, given what ended the reading of the answer's body.
+func (x *exchange) endAnswer(head *http1.Response, err error) (trailer http1.Fields, whole bool) {
+	if whole = err != nil && errors.Is(err, io.EOF); whole {
+		trailer = answerTrailer(head, x.trip.Trailer())
+	}
+	if cause := x.endTrip(whole); !whole && cause == nil && err != nil {
+		x.gateway.logger.Error("the application broke off its answer", "error", err)
+	}
+	if len(trailer) > 0 {
+		trailer = x.takeCosts(trailer)
+		x.settle(engine.Ending{}) // the first one holds
+	}
+	return trailer, whole
+}
+
+// takeCosts gives the verdict the real costs among fields, and returns the others.
+func (x *exchange) takeCosts(fields http1.Fields) http1.Fields {
+	v := x.verdict
+	if !v.TakesCosts() {
+		return fields
+	}
+	kept := fields[:0]
+	for _, field := range fields {
+		if http1.EqualFold(field.Name, "Trailer") {
+			names := slices.DeleteFunc(strings.Split(field.Value, ","), func(name string) bool { return v.TakeCost(strings.TrimSpace(name), "") })
+			if field.Value = strings.TrimSpace(strings.Join(names, ",")); field.Value == "" {
+				continue
+			}
+		}
+		if !v.TakeCost(field.Name, field.Value) {
+			kept = append(kept, field)
+		}
+	}
+	return kept
+}
