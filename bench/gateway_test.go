@@ -2,10 +2,8 @@ package bench
 
 import (
 	"bytes"
-	"fmt"
-	"net/http"
+	"crypto/x509"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -16,33 +14,48 @@ import (
 	"github.com/weirlimit/weir/internal/testenv/redistest"
 )
 
+// workload is what sets one race apart. The files in testdata read its fields.
+type workload struct {
+	Redis, Refusing bool
+	Browser         bool // sends a browser's headers
+	Post            bool // sends 2 KB
+	Large           bool // is answered with 100 KB
+	TLS, HTTP2      bool
+	Closing         bool // opens a connection for each request
+	Pooled          bool // with Closing: connections to the application are shared
+}
+
 // BenchmarkGateway puts each contestant before the same nginx, which answers at
-// once, and loads it with wrk over 64 connections. Clients are told apart by
+// once, and loads it over 64 connections. Clients are told apart by
 // X-Forwarded-For: 10,000 of them are admitted, or one is refused.
 func BenchmarkGateway(b *testing.B) {
+	beside := func(peers ...string) []string { return append([]string{"weir"}, peers...) }
+	const nginx = "nginx-limit_req"
 	for _, race := range []struct {
-		name        string
-		redis       bool
-		refusing    bool
+		name string
+		workload
 		contestants []string
 	}{
-		{"admitting,memory", false, false, []string{"weir", "ReverseProxy", "nginx-limit_req", "haproxy", "nginx-asking-weir"}},
-		{"refusing,memory", false, true, []string{"weir", "nginx-limit_req", "haproxy", "nginx-asking-weir"}},
-		{"admitting,redis", true, false, []string{"weir", "lua-five-commands", "lua-one-script"}},
-		{"refusing,redis", true, true, []string{"weir", "lua-one-script"}},
+		{"admitting,memory", workload{}, beside(nginx, "haproxy", "nginx-asking-weir")},
+		{"browser", workload{Browser: true}, beside(nginx, "haproxy")},
+		{"refusing,memory", workload{Refusing: true}, beside(nginx, "haproxy", "nginx-asking-weir")},
+		{"admitting,redis", workload{Redis: true}, beside("lua-five-commands", "lua-one-script")},
+		{"refusing,redis", workload{Redis: true, Refusing: true}, beside("lua-one-script")},
+		{"post", workload{Post: true}, beside(nginx)},
+		{"large", workload{Large: true}, beside(nginx)},
+		{"tls", workload{TLS: true}, beside(nginx)},
+		{"http2", workload{TLS: true, HTTP2: true}, beside(nginx)},
+		{"closing,unpooled", workload{Closing: true}, beside(nginx)},
+		{"closing,pooled", workload{Closing: true, Pooled: true}, beside(nginx)},
 	} {
 		for _, name := range race.contestants {
 			b.Run(race.name+"/"+name, func(b *testing.B) {
-				r := &rig{b: b, Dir: b.TempDir(), Listen: testenv.FreeAddr(b), App: testenv.FreeAddr(b), Cores: runtime.NumCPU(), Count: 1_000_000, Clients: 10_000}
-				if r.Refusing = race.refusing; r.Refusing {
-					r.Count, r.Clients = 10, 1
-				}
+				r := newRig(b, race.workload)
 				var shared *redistest.Server
-				if race.redis {
+				if r.Redis {
 					shared = redistest.Start(b)
 					r.RedisPort = shared.Port()
 				}
-				r.nginx("app.conf", r.App)
 				gateways[name](r)
 				r.load()
 				if shared != nil && shared.Do("DBSIZE")[0] == "0" {
@@ -51,13 +64,17 @@ func BenchmarkGateway(b *testing.B) {
 			})
 		}
 	}
+	b.Run("idle/weir", func(b *testing.B) {
+		r := newRig(b, workload{})
+		r.weir(r.Listen)
+		r.holdIdle()
+	})
 }
 
 var gateways = map[string]func(*rig){
-	"weir":         func(r *rig) { r.weir(r.Listen) },
-	"ReverseProxy": func(r *rig) { serveBareProxy(r.b, r.Listen, r.App) },
+	"weir": func(r *rig) { r.weir(r.Listen) },
 	"haproxy": func(r *rig) {
-		testenv.Start(r.b, testenv.Program(r.b, "haproxy"), "-db", "-f", r.render("haproxy.cfg")).WaitPort(r.Listen)
+		r.start(r.Listen, testenv.Program(r.b, "haproxy"), "-db", "-f", r.render("haproxy.cfg"))
 	},
 	"nginx-limit_req":   func(r *rig) { r.nginx("limit_req.conf", r.Listen) },
 	"lua-five-commands": func(r *rig) { r.nginx("lua-five-commands.conf", r.Listen) },
@@ -67,13 +84,35 @@ var gateways = map[string]func(*rig){
 
 // rig is one contestant's surroundings. The files in testdata read its fields.
 type rig struct {
+	workload
 	b                     *testing.B
 	Dir                   string
 	Listen, App           string
 	Check, Admin          string
 	RedisPort             string
 	Cores, Count, Clients int // Count is the limit for an hour
-	Refusing              bool
+
+	roots     *x509.CertPool
+	processes []*testenv.Process // the contestant's
+}
+
+// newRig starts the application.
+func newRig(b *testing.B, w workload) *rig {
+	r := &rig{workload: w, b: b, Dir: b.TempDir(), Listen: testenv.FreeAddr(b), App: testenv.FreeAddr(b), Cores: runtime.NumCPU(), Count: 1_000_000, Clients: 10_000}
+	if r.Refusing {
+		r.Count, r.Clients = 10, 1
+	}
+	_, _, r.roots = testenv.Certificate(b, r.Dir)
+	r.write("large", strings.Repeat("0123456789", 10<<10))
+	r.nginx("app.conf", r.App)
+	r.processes = nil
+	return r
+}
+
+func (r *rig) start(addr, program string, args ...string) *testenv.Process {
+	process := testenv.Start(r.b, program, args...).WaitPort(addr)
+	r.processes = append(r.processes, process)
+	return process
 }
 
 func (r *rig) render(name string) (path string) {
@@ -93,13 +132,13 @@ func (r *rig) write(name, text string) (path string) {
 }
 
 func (r *rig) nginx(conf, addr string) {
-	testenv.Start(r.b, testenv.Program(r.b, "nginx"), "-p", r.Dir, "-e", "stderr", "-c", r.render(conf), "-g", "daemon off; pid "+conf+".pid;").WaitPort(addr)
+	r.start(addr, testenv.Program(r.b, "nginx"), "-p", r.Dir, "-e", "stderr", "-c", r.render(conf), "-g", "daemon off; pid "+conf+".pid;")
 }
 
 // weir runs the binary as users do, with the dashboard and metrics on.
 func (r *rig) weir(addr string) {
 	r.Admin = testenv.FreeAddr(r.b)
-	process := testenv.Start(r.b, testenv.Weir(r.b), "serve", "-c", r.render("weir.yaml")).WaitPort(addr)
+	process := r.start(addr, testenv.Weir(r.b), "serve", "-c", r.render("weir.yaml"))
 	r.b.Cleanup(func() {
 		if output := process.Output(); strings.Contains(output, "level=ERROR") {
 			r.b.Errorf("weir logged an error:\n%s", output)
@@ -118,43 +157,4 @@ func (r *rig) nginxAskingWeir() {
 		r.write(name, strings.ReplaceAll(string(shipped), "127.0.0.1:8081", r.Check))
 	}
 	r.nginx("asking-weir.conf", r.Listen)
-}
-
-// load warms the contestant up, measures it, and checks what it answered.
-func (r *rig) load() {
-	wrk := func(seconds int) (requests, failed, socketErrors, micros, p99 float64) {
-		out, err := exec.CommandContext(r.b.Context(), testenv.Program(r.b, "wrk"), "-t1", "-c64", fmt.Sprintf("-d%ds", seconds), "-s", r.render("wrk.lua"), "http://"+r.Listen+"/").CombinedOutput()
-		if err == nil {
-			_, summary, _ := strings.Cut(string(out), "summary:")
-			_, err = fmt.Sscan(summary, &requests, &failed, &socketErrors, &micros, &p99)
-		}
-		if err != nil {
-			r.b.Fatalf("wrk: %v\n%s", err, out)
-		}
-		return
-	}
-	wrk(1)
-	requests, failed, socketErrors, micros, p99 := wrk(max(1, int(measureFor.Seconds())))
-	wantStatus, wantFailed := http.StatusOK, 0.0
-	if r.Refusing {
-		wantStatus, wantFailed = http.StatusTooManyRequests, requests
-	}
-	// A leaky bucket lets one more through now and then.
-	if status := r.statusOfFirstClient(); status != wantStatus || failed > wantFailed || failed < wantFailed-1 || socketErrors > 0 {
-		r.b.Errorf("of %.0f requests %.0f were not admitted and %.0f failed on the socket; one more got %d", requests, failed, socketErrors, status)
-	}
-	r.b.ReportMetric(0, "ns/op")
-	r.b.ReportMetric(requests/micros*1e6, "per-second")
-	r.b.ReportMetric(p99/1000, "p99-ms")
-}
-
-func (r *rig) statusOfFirstClient() int {
-	request, _ := http.NewRequestWithContext(r.b.Context(), http.MethodGet, "http://"+r.Listen+"/", nil)
-	request.Header.Set("X-Forwarded-For", "198.18.0.0")
-	response, err := testenv.ClientFrom(r.b, "127.0.0.1").Do(request)
-	if err != nil {
-		r.b.Fatal(err)
-	}
-	defer response.Body.Close()
-	return response.StatusCode
 }

@@ -20,6 +20,9 @@ git           test       git                   git                       git    
 /usr/lib/cgit/cgit.cgi test cgit - - -
 traefik       test       -                     -                         traefik  traefik
 goaccess      bench      goaccess              goaccess                  goaccess -
+node          test       nodejs                nodejs                    node     nodejs
+curl          test       curl                  curl                      curl     curl
+h2load        bench      nghttp2-client        nghttp2                   nghttp2  -
 wrk           bench      wrk                   -                         wrk      -
 haproxy       bench      haproxy               haproxy                   haproxy  -
 haproxy       test       haproxy               haproxy                   haproxy  -

@@ -1,7 +1,11 @@
 {{if .Check -}}
 check: {listen: "{{.Check}}"}
 {{- else -}}
-gateway: {listen: "{{.Listen}}", upstream: "http://{{.App}}"}
+gateway:
+  listen: "{{.Listen}}"
+  upstream: "http://{{.App}}"
+  {{if .TLS}}tls: {cert: cert.pem, key: key.pem}{{end}}
+  {{if .Pooled}}share_connections: true{{end}}
 {{- end}}
 admin: {listen: "{{.Admin}}"}
 {{if .RedisPort -}}
