@@ -153,11 +153,8 @@ func (l *Limiter) register(spec Rule) (*policy.Rule, error) {
 	if clashes(l.routes[r.Name]) || slices.ContainsFunc(l.rules, clashes) {
 		return nil, &ConfigError{"name", r.Name, nameTaken}
 	}
-	// A twin keeps the name, and so its cost for those who ask by name.
-	if l.routes[r.Name] == nil {
-		l.routes[r.Name] = r
-	}
-	l.core.SetPolicy(l.core.Policy().WithRoutes(l.routes[r.Name].compiled))
+	l.routes[r.Name] = cmp.Or(l.routes[r.Name], r)
+	l.core.SetPolicy(l.core.Policy().WithRoutes(r.compiled))
 	return r.compiled, nil
 }
 

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -62,7 +63,7 @@ func (p *Policy) WithRoutes(routes ...*Rule) *Policy {
 	next.named = make(map[string]*Rule, len(p.named)+len(routes))
 	maps.Copy(next.named, p.named)
 	for _, r := range routes {
-		next.named[r.Name] = r
+		next.named[r.Name] = cmp.Or(p.named[r.Name], r) // twins may differ in cost
 		next.addCostField(r)
 	}
 	return &next

@@ -45,6 +45,7 @@ func Settings(before, after *config.File) []string {
 	var n names
 	a, b := before.Limiter, after.Limiter
 	n.addIf(!maps.Equal(a.Lists, b.Lists), "lists")
+	n.addIf(!reflect.DeepEqual(a.Customers, b.Customers), "customers")
 	n.addIf(a.HTML != b.HTML, "response.html_file")
 	n.addIf(!slices.Equal(a.Allow, b.Allow), "allow")
 	n.addIf(!slices.Equal(a.Deny, b.Deny), "deny")
