@@ -59,7 +59,7 @@ rules:
     key: global
     limit: 20/s
 
-  - name: networks                # no one /24 or /48 uses up a budget, passes or not
+  - name: networks                # a ceiling for one /24 or /48, passes or not
     except: [/robots.txt, *assets, *styles]
     key: network
     limit: 600/m
