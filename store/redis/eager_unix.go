@@ -53,7 +53,7 @@ func (c *eagerConn) Write(request []byte) (int, error) {
 func (c *eagerConn) watchSocket(fd uintptr) {
 	var first [1]byte
 	for began := time.Now(); time.Since(began) < eagerFor; {
-		if _, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK); err != syscall.EAGAIN { //nolint:errorlint // a bare Errno
+		if _, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK); err != syscall.EAGAIN {
 			c.rests, c.toSit = c.rests/2, 0
 			return
 		}

@@ -106,12 +106,13 @@ func (s *Store) loadManualBans(ctx context.Context) (agree bool, err error) {
 	r.manual.Store(bans)
 	r.lifts = nil
 
-	if len(lost) == 0 {
+	switch {
+	case len(lost) == 0:
 		r.lostAt = time.Time{}
-	} else if r.lostAt.IsZero() {
+	case r.lostAt.IsZero():
 		r.lostAt = time.Now()
 		s.logLoss("Redis has lost manual bans, which this instance puts back", lost)
-	} else if time.Since(r.lostAt) >= restoreAfter {
+	case time.Since(r.lostAt) >= restoreAfter:
 		missing = append(missing, lost...)
 	}
 	for chunk := range slices.Chunk(missing, chunkSize) {

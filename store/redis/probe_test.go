@@ -27,7 +27,7 @@ func TestDocumentedACLSufficesAndAnyLessIsNamedAtTheStart(t *testing.T) {
 	// Every command that the scripts or the client can send.
 	commands := map[string]bool{}
 	for name := range server.Calls() {
-		commands[strings.ToUpper(name)] = !regexp.MustCompile(`^(acl|hello|auth|client|cluster|info|ping)`).MatchString(name)
+		commands[strings.ToUpper(name)] = !regexp.MustCompile(`^(acl|hello|auth|client|cluster|config|info|ping)`).MatchString(name)
 	}
 	scripts, err := filepath.Glob("lua/*.lua")
 	must(t, err)

@@ -188,13 +188,14 @@ func (st *state) judge(check *store.Check, now int64, usage []store.Usage) (f fi
 		}
 	}
 	wait := fit.Refusal
-	if ban := st.banFor(check, now); now < ban.until {
+	switch ban := st.banFor(check, now); {
+	case now < ban.until:
 		f.Result = store.Result{Verdict: store.Banned, Offence: ban.offence, Wait: micros(max(wait, ban.until-now))}
-	} else if wait > 0 {
+	case wait > 0:
 		f.Result, f.startsBan = store.Result{Verdict: store.Limited, Wait: micros(wait)}, len(check.Bans) > 0 && check.Mode != store.Look
-	} else if fit.Crowded {
+	case fit.Crowded:
 		f.Verdict = store.Crowded
-	} else {
+	default:
 		f.Wait = micros(fit.Wait)
 	}
 	return f

@@ -24,9 +24,9 @@ for k = CHUNK + 1, checks do values[k] = call('MGET', KEYS[k])[1] end
 
 -- A check that changes its key sets values[k], expiries[k] and changedBy[key], so
 -- that a key is written once. If all keys are distinct, a plain check just writes.
-local changedBy, expiries, numbers, details, undecided = {}, {nil}, {now, nil, nil, nil}, nil, checks
-
-local lastExpiry, millis
+-- A lone plain check needs none of these tables.
+local undecided, changedBy, expiries, numbers, details, lastExpiry, millis = checks
+if checks > 1 then changedBy, expiries, numbers = {}, {}, {now} end
 
 -- Most queries are plain: one charge to one sliding or fixed limit, whose key
 -- holds nothing else and has room to spare. This loop is countHits for that
@@ -71,6 +71,7 @@ while at < #plain do
             lastExpiry, millis = expires, string.format('%d', (expires - now) / 1000 + 1 + spareMillis)
           end
           call('SET', key, value, 'PX', millis)
+          if checks == 1 then return pack('<dddd', now, count - used, (oldest or expires) - now, 0) end
         else
           values[k], expiries[k], changedBy[key] = value, expires, k
         end
@@ -86,6 +87,7 @@ end
 
 -- Lua builds its functions anew in every call, so these wait until needed.
 if undecided > 0 then
+  if checks == 1 then changedBy, expiries, numbers = {}, {nil}, {now, nil, nil, nil} end
   -- include the general code
 end
 
