@@ -64,7 +64,7 @@ func (l *link) options() rueidis.ClientOption {
 	opts.ClientSetInfo = rueidis.DisableClientSetInfo
 	opts.ConnWriteTimeout = 2 * l.patience()
 	// A connection is pinged only when it has been idle this long, since some hosts bill each command.
-	opts.Dialer = net.Dialer{Timeout: l.patience(), KeepAlive: 15 * time.Second}
+	opts.Dialer = net.Dialer{Timeout: l.patience(), KeepAlive: 30 * time.Second}
 	opts.Sentinel.Dialer = opts.Dialer
 	opts.Sentinel.Dialer.Resolver = sentinelResolver
 	opts.Sentinel.TopologyRefreshInterval = 30 * time.Second // in case an announcement is missed
