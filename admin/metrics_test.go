@@ -1,13 +1,14 @@
 package admin_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
@@ -55,31 +56,43 @@ func TestMetrics(t *testing.T) {
 	}
 }
 
-// BenchmarkAllow shows what the dashboard and the metrics add to a decision.
-// An idle observer shows how much of that is the making of the event.
-func BenchmarkAllow(b *testing.B) {
-	keys := make([]string, 1<<10)
-	for i := range keys {
-		keys[i] = "user-" + strconv.Itoa(i)
+// BenchmarkDashboard shows what the dashboard and the metrics add to a decision.
+func BenchmarkDashboard(b *testing.B) {
+	const clients = 10_000
+	keys, addresses, requests := make([]string, clients), make([]string, clients), make([]weir.Request, clients)
+	header := http.Header{"User-Agent": {"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36"}}
+	for i := range clients {
+		addr := netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})
+		keys[i], addresses[i] = "user-"+strconv.Itoa(i), addr.String()
+		requests[i] = weir.Request{Addr: addr, Method: "GET", Target: "/items/" + keys[i] + "?page=2&sort=new", Header: header}
 	}
-	for _, name := range []string{"bare", "idle-observer", "observed"} {
-		b.Run(name, func(b *testing.B) {
-			limiter := newLimiter(b, weir.Rule{Name: "api", Direct: true, Limit: weir.Rates("1000000/s"), Algorithm: weir.Fixed})
-			switch name {
-			case "idle-observer":
-				limiter.Observe(func(*weir.Event) {})
-			case "observed":
-				defer admin.New(limiter, admin.Options{}).Close()
-			}
-			b.ReportAllocs()
-			b.ResetTimer()
-			b.RunParallel(func(pb *testing.PB) {
-				for i := rand.IntN(len(keys)); pb.Next(); i++ {
-					if _, err := limiter.Allow(context.Background(), "api", keys[i%len(keys)]); err != nil {
-						b.Error(err)
+	ctx := b.Context()
+	for _, way := range []struct {
+		name string
+		ask  func(*weir.Limiter, int) (weir.Decision, error)
+	}{
+		{"AllowKey", func(l *weir.Limiter, i int) (weir.Decision, error) { return l.Allow(ctx, "api", keys[i]) }},
+		{"AllowAddress", func(l *weir.Limiter, i int) (weir.Decision, error) { return l.Allow(ctx, "api", addresses[i]) }},
+		{"Decide", func(l *weir.Limiter, i int) (weir.Decision, error) { return l.Decide(ctx, requests[i]) }},
+	} {
+		b.Run(way.name, func(b *testing.B) {
+			rule := weir.Rule{Name: "api", Limit: weir.Rates("100/s")}
+			limiters := [2]*weir.Limiter{newLimiter(b, rule), newSite(b, admin.Options{}, rule).limiter}
+			// The two take turns, so that both meet the same machine.
+			var took [2]time.Duration
+			for b.Loop() {
+				for which, limiter := range limiters {
+					began := time.Now()
+					for i := range 5 * clients {
+						if _, err := way.ask(limiter, i%clients); err != nil {
+							b.Fatal(err)
+						}
 					}
+					took[which] += time.Since(began)
 				}
-			})
+			}
+			b.ReportMetric(float64(took[1])/float64(b.N*5*clients), "ns/op")
+			b.ReportMetric(100*float64(took[1]-took[0])/float64(took[1]), "%dashboard")
 		})
 	}
 }

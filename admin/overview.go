@@ -94,7 +94,11 @@ func describeRule(rule weir.Rule, verdicts traffic.Counts) adminapi.Rule {
 		Name: rule.Name, Shadow: rule.Shadow, Direct: rule.Direct,
 		Conditional: len(rule.When)+len(rule.Unless)+len(rule.Except) > 0,
 		Match:       rule.Match, Key: rule.Key, CountStatus: statusRanges(rule.Count.Status), Plans: slices.Sorted(maps.Keys(rule.Plans)), Concurrency: rule.Concurrency.Max,
+		Settles: rule.Settle != "", Refund: statusRanges(rule.Refund), Timezone: rule.Timezone,
 		Deny: rule.Deny, Challenge: len(rule.Challenge.Limit) > 0, Counts: grouped(verdicts),
+	}
+	if rule.Delay > 0 {
+		described.Delay = duration.Format(rule.Delay)
 	}
 	if rule.Prefix != (weir.Prefix{}) {
 		described.Prefix = fmt.Sprintf("/%d, /%d", rule.Prefix.V4, rule.Prefix.V6)

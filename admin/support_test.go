@@ -155,6 +155,23 @@ func TestCustomersAndTheirKeys(t *testing.T) {
 	})
 }
 
+func TestOnlyAResetRefillsAQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := configured(t, weir.Config{Rules: []weir.Rule{{Name: "api", Key: []string{"header:X-Api-Key"}, Limit: weir.Rates("2/month")}}})
+		s.call("k", 200, 200, 429)
+		s.ban(`"key":"k"`)
+		s.holds("unban", `"key":"k"`, "It has reached the limit of the rule api, with 31d00h to wait.")
+		s.holds("reset", `"key":"k"`)
+		s.call("k", 200)
+		if c := decoded[adminapi.Status](s, `POST /api/v1/status {"rule":"api","key":"k"}`).Counters[0]; c.Limit != "2/month" || c.Used != 1 || c.ResetSeconds != 31*86400 {
+			t.Errorf("got %+v", c)
+		}
+		if unused := decoded[adminapi.Status](s, `POST /api/v1/status {"who":"other"}`).Counters; len(unused) != 0 {
+			t.Errorf("an unused key has %+v", unused)
+		}
+	})
+}
+
 func TestWideBansAreConfirmedFirst(t *testing.T) {
 	s := configured(t, weir.Config{TrustedProxies: []string{"192.0.2.128/25"}})
 	for address, asks := range map[string]bool{

@@ -86,6 +86,10 @@ type Rule struct {
 	Concurrency int      `json:"concurrency,omitempty"`
 	Deny        bool     `json:"deny,omitempty"`
 	Challenge   bool     `json:"challenge,omitempty"`
+	Settles     bool     `json:"settles,omitempty"`
+	Refund      []string `json:"refund,omitempty"`
+	Delay       string   `json:"delay,omitempty"`
+	Timezone    string   `json:"timezone,omitempty"`
 	// Prefix is the lengths of a network, such as "/24, /48".
 	Prefix string `json:"prefix,omitempty"`
 	Counts

@@ -1,6 +1,7 @@
 package support
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func (f *finding) banTargets(byIdentity bool) (targets []store.Target) {
 	for i := range f.Keys {
 		key := &f.Keys[i]
 		if key.Own && !key.Rule.Shadow && key.TellsClientsApart() && (!byID || key.Key.OnlyNamed()) && (!byIdentity || key.Rule == f.identity) {
-			targets = append(targets, store.Target{Rule: key.Rule.Name, Key: key.Key.String()})
+			targets = append(targets, key.target())
 		}
 	}
 	return targets
@@ -107,7 +108,13 @@ func (d *Desk) Free(ctx context.Context, s Subject, overlapping bool) ([]store.B
 		}
 	}
 	for _, id := range f.ids {
-		selectors = append(selectors, store.Selector{Rule: s.Rule, Key: id})
+		// A shared store passes on what is lifted, and a real key can look like a digest.
+		sel := store.Selector{Rule: s.Rule, Key: id}
+		if bans, _, err := d.listBans(ctx, sel); err != nil {
+			return nil, err
+		} else if len(bans) > 0 {
+			selectors = append(selectors, sel)
+		}
 	}
 	for i := range f.Keys {
 		// A suspended ban shows in no look.
@@ -128,10 +135,13 @@ func (d *Desk) Free(ctx context.Context, s Subject, overlapping bool) ([]store.B
 	if s.Rule != "" && len(f.rules) == 0 && len(lifted) == 0 {
 		return nil, errNoRule(s.Rule)
 	}
-	return lifted, d.reset(ctx, slices.DeleteFunc(f.Keys, func(key Key) bool { return hasQuota(key.Rule) }))
+	return lifted, d.reset(ctx, slices.DeleteFunc(f.Keys, func(key Key) bool { return key.hasQuota() }))
 }
 
-func hasQuota(*policy.Rule) bool { return false }
+func (key *Key) hasQuota() bool {
+	limits := cmp.Or(key.Limits, key.Rule.Limits).Store
+	return slices.ContainsFunc(limits, func(limit store.Limit) bool { return limit.Algorithm == store.Calendar })
+}
 
 // Reset clears a subject's own counters, quotas too, with the bans that they earned.
 func (d *Desk) Reset(ctx context.Context, s Subject) error {

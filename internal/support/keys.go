@@ -40,6 +40,10 @@ func (key *Key) TellsClientsApart() bool {
 	return slices.ContainsFunc(key.Rule.Key, policy.Part.TellsClientsApart)
 }
 
+func (key *Key) target() store.Target {
+	return store.Target{Rule: key.Rule.Name, Key: key.Key.String()}
+}
+
 // finding is a subject, and its keys.
 type finding struct {
 	policy *policy.Policy

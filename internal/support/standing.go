@@ -78,7 +78,12 @@ func (d *Desk) manualBan(addr netip.Addr) time.Duration {
 }
 
 func (key *Key) inUse() bool {
-	return key.Wait > 0 || slices.ContainsFunc(key.Usage, func(usage store.Usage) bool { return usage.Reset > 0 })
+	for i, usage := range key.Usage {
+		if usage.Remaining < key.Limits.Store[i].Burst {
+			return true
+		}
+	}
+	return key.Wait > 0
 }
 
 // mayHide reports whether a rule may refuse the subject under a key that is not among keys.
@@ -166,49 +171,4 @@ func (d *Desk) bansOf(ctx context.Context, f *finding, standing *Standing) (bans
 		}
 	}
 	return bans, nil
-}
-
-// Shut is why a client's requests are refused outright.
-type Shut uint8
-
-// The reasons, of which the last that holds is given.
-const (
-	Open Shut = iota
-	// KeyBanned is for a client that has lately sent a key which is banned.
-	KeyBanned
-	Banned
-	Denied
-)
-
-// Shuts says which clients are shut out. It lists no bans, so it is cheap, and
-// tells the truth about this instance while a shared store is out of reach.
-func (d *Desk) Shuts(ctx context.Context, clients []netip.Prefix) (map[netip.Prefix]Shut, error) {
-	shuts, sightings, blank := map[netip.Prefix]Shut{}, d.seen(Wanted{Clients: clients}), *d.newFinding()
-	blank.rules = slices.DeleteFunc(blank.rules, func(rule *policy.Rule) bool {
-		banner, bansKeys := d.Engine.Store().(store.KeyBanner)
-		return rule.Shadow || len(rule.Bans) == 0 && !(bansKeys && banner.BansKeys(rule.Name))
-	})
-	for _, client := range clients {
-		switch allowed, denied := d.Engine.Policy().Listed(client.Addr()); {
-		case denied:
-			shuts[client] = Denied
-		case d.manualBan(client.Addr()) > 0:
-			shuts[client] = Banned
-		case !allowed:
-			f := blank
-			f.addAddress(client.Addr(), client)
-			f.addSightings(slices.DeleteFunc(slices.Clone(sightings), func(s Sighting) bool { return s.Client != client }))
-			if _, err := d.ask(ctx, f.Keys); err != nil {
-				return nil, err
-			}
-			for i := range f.Keys {
-				if key := &f.Keys[i]; key.Banned && (key.Own || !key.Key.OnlyNamed()) {
-					shuts[client] = Banned
-				} else if key.Banned {
-					shuts[client] = max(shuts[client], KeyBanned)
-				}
-			}
-		}
-	}
-	return shuts, nil
 }

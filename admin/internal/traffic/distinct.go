@@ -23,8 +23,15 @@ type Sketch []byte
 type liveSketch [registers]atomic.Uint32
 
 func (s *liveSketch) add(addr netip.Addr) {
-	raw := addr.As16()
-	hash := fold(fold(binary.BigEndian.Uint64(raw[:8])^golden, binary.BigEndian.Uint64(raw[8:])^0xd6e8feb86659fd93), 0xa0761d6478bd642f)
+	var high, low uint64
+	if addr.Is4() { // much quicker than by 16 bytes
+		raw := addr.As4()
+		low = uint64(binary.BigEndian.Uint32(raw[:]))
+	} else {
+		raw := addr.As16()
+		high, low = binary.BigEndian.Uint64(raw[:8]), binary.BigEndian.Uint64(raw[8:])
+	}
+	hash := fold(fold(high^golden, low^0xd6e8feb86659fd93), 0xa0761d6478bd642f)
 	register, rank := &s[hash%registers], uint32(bits.LeadingZeros64(hash)+1)
 	for held := register.Load(); held < rank && !register.CompareAndSwap(held, rank); {
 		held = register.Load()

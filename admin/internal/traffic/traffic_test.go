@@ -247,5 +247,11 @@ func TestAllowIsCountedBeyondWhatIsTimed(t *testing.T) {
 				t.Errorf("the client has %+v", tally)
 			}
 		}
+		if err := r.limiter.SetRules(nil); err != nil {
+			t.Fatal(err)
+		}
+		if time.Sleep(2 * MaxWindow); len(r.Rules()) != 0 || r.Totals().Decisions != want {
+			t.Errorf("without the rule, all have %v", r.Totals().Decisions)
+		}
 	})
 }
