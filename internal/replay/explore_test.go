@@ -58,6 +58,13 @@ func explore(t *testing.T, log string) *Report {
 	return report
 }
 
+func before(t *testing.T, text, mark string) string {
+	t.Helper()
+	wantText(t, text, mark)
+	start, _, _ := strings.Cut(text, mark)
+	return start
+}
+
 func ruleNames(report *Report) (names string) {
 	for _, rule := range report.Rules {
 		names += rule.Name + " "
@@ -155,7 +162,7 @@ func TestProxiesAreToldFromVisitors(t *testing.T) {
 
 	report := explore(t, through(readers(), false, cloudflare))
 	text, _, _ := outputs(t, report)
-	wantText(t, text[:strings.Index(text, "requests from 5 clients")], "Cloudflare's addresses, which are a CDN's and not the visitors'", "X-Forwarded-For")
+	wantText(t, before(t, text, "requests from 5 clients"), "Cloudflare's addresses, which are a CDN's and not the visitors'", "X-Forwarded-For")
 	want(t, "causes by the CDN's addresses", len(report.Survey.Causes), 0)
 	wantText(t, explore(t, through(readers(), false, fixed("192.0.2.1"))).Notes[0], "192.0.2.1, which seem to be a proxy's")
 	wantText(t, runYAML(t, "rules: [{name: a, limit: 1/m}]", through(readers(), true, cloudflare)).Notes[0], "Cloudflare", "client.trusted_proxies")
@@ -193,9 +200,9 @@ func TestFourVisitorsBehindAProxy(t *testing.T) {
 		want(t, log+"without rules", explore(t, log).Clients, 4)
 
 		text, _, _ := outputs(t, runYAML(t, rules, log))
-		before, _, _ := strings.Cut(text, "4 requests from")
-		wantText(t, before, "client.trusted_proxies")
-		want(t, log+"can be read two ways", strings.Contains(before, "two ways"), lines[0] == spellings[0] || lines[0] == spellings[1])
+		first := before(t, text, "4 requests from")
+		wantText(t, first, "client.trusted_proxies")
+		want(t, log+"can be read two ways", strings.Contains(first, "two ways"), lines[0] == spellings[0] || lines[0] == spellings[1])
 	}
 }
 
@@ -205,7 +212,7 @@ func TestAReportOfASmallPartSaysSoFirst(t *testing.T) {
 	text, _, page := outputs(t, runYAML(t, rules, good+strings.Repeat("1760104536|192.0.2.1|GET|/a\n", 98)))
 	const warning = "This report covers only 2 of about 100 requests in standard input (2.0%)."
 	want(t, text, strings.HasPrefix(text, warning), true)
-	wantText(t, page[:strings.Index(page, "<h1>")], warning, "line 3", "--format")
+	wantText(t, before(t, page, "<h1>"), warning, "line 3", "--format")
 
 	joined := combined(slices.Concat(every(time.Minute, 60, logged{}), every(time.Minute, 60, logged{}))...)
 	wantText(t, runYAML(t, rules, joined).Notes[0], "covers only 66 of about 120", "out of order")

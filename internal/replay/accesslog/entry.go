@@ -74,7 +74,7 @@ type Entry struct {
 	Knows string
 	// Texts holds what was sent for the wanted hosts, headers, cookies and values.
 	Texts  []Text
-	Status uint16 // zero if the line has none
+	Status uint16 // zero if the line has none of the application's
 	// Started means that Time is when the request came, and not when it ended.
 	Started bool
 	// TwoWays means that the line has two addresses and does not say which is the

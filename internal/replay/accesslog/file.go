@@ -104,6 +104,9 @@ func (f *file) parseJSON(line []byte) error {
 		return errOther // Caddy's error log repeats the request
 	}
 	err := f.finish()
+	if err == nil && f.has(asRemark) && !f.has(asStatus) && f.maker != caddy {
+		return errOther // such as weir's own line about a ban
+	}
 	if err != nil && (cutOff || !f.has(asRequestLine) && !f.has(asTarget) && !f.has(asPath)) {
 		return errFormat
 	}

@@ -17,6 +17,7 @@ type maker struct {
 
 var (
 	nginx      = &maker{} // and Apache, and whoever is not known
+	weir       = &maker{hides: func(f Field) bool { return f == Field{Value, "customer"} }}
 	caddy      = &maker{unit: time.Second, hides: isCredential}
 	traefik    = &maker{unit: time.Nanosecond, hides: isHeaderOrCookie}
 	envoy      = &maker{escapes: noEscapes, unit: time.Millisecond}

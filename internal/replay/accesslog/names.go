@@ -25,7 +25,9 @@ const (
 	asHost
 	asStatus
 	asElapsed
+	asVerdict // weir's
 	asLogger
+	asRemark  // what a program has to say
 	asMessage // a whole line that this one carries
 	roles
 
@@ -55,6 +57,8 @@ var roleNames = [roles]string{
 	asHost:        "host http_host vhost authority :authority RequestHost ClientRequestHost x-host-header cs-host cs(Host) server_name",
 	asStatus:      "status status_code response_code DownstreamStatus EdgeResponseStatus sc-status",
 	asElapsed:     "request_time duration_ms duration_us Duration duration time-taken",
+	asVerdict:     "verdict",
+	asRemark:      "msg",
 	asLogger:      "logger",
 	asMessage:     "log MESSAGE message",
 }
@@ -82,6 +86,7 @@ var nameStarts = []struct {
 
 // makerNames are fields that give away who wrote a line.
 var makerNames = map[*maker]string{
+	weir:       "verdict",
 	traefik:    "DownstreamStatus RequestPath",
 	envoy:      "response_flags downstream_remote_address",
 	cloudflare: "EdgeStartTimestamp",

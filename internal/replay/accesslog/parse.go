@@ -43,8 +43,10 @@ func (p *parser) finish() error {
 		p.give(Host, nil, p.text(asHost))
 	}
 	if status, ok := digits(p.texts[asStatus]); ok && status < 600 {
-		p.entry.Status = uint16(status)
-		p.know(Status)
+		// What weir refused, the application never answered.
+		if p.know(Status); p.maker != weir || string(p.texts[asVerdict]) == "admitted" {
+			p.entry.Status = uint16(status)
+		}
 	}
 	for _, field := range p.named {
 		p.giveNamed(&p.record, field)

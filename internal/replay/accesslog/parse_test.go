@@ -74,6 +74,7 @@ var goodLines = map[string]struct{ line, want string }{
 	"uri alone":       {`{"timestamp":1760104536000,"remote_addr":"192.0.2.1","uri":"/a"}`, "13:55:36 192.0.2.1  /a 0"},
 	"default escapes": {`{"msec":1760104536,"remote_addr":"192.0.2.1","request":"GET /a HTTP/1.1","status":200,"http_user_agent":"\x22"}`, plain + ` User-Agent="`},
 	"cut JSON":        {`{"msec":1760104536,"remote_addr":"192.0.2.1","request":"GET /a HTTP/1.1","status":200,"http_user_agent":"Mo`, plain},
+	"refused by weir": {`{"time":"2025-10-10T13:55:36.000Z","remote_addr":"192.0.2.1","method":"GET","path":"/a","status":403,"verdict":"banned"}`, "13:55:36 192.0.2.1 GET /a 0 method status"},
 	"Caddy 2.4": {`{"ts":1760104536.5,"request":{"remote_addr":"192.0.2.1:5","method":"GET","uri":"/a","headers":{"X-Api-Key":["a","b"],"Cookie":["x=1; sid=s"]}},"status":200}`,
 		"13:55:36.5 192.0.2.1 GET /a 200 method query status Referer User-Agent X-Forwarded-For X-Api-Key=a=b sid=s"},
 	"Caddy 2.8": {`{"ts":1760104536,"logger":"http.log.access.log0","request":{"remote_ip":"192.0.2.1","client_ip":"10.0.0.1","method":"GET","host":"h","uri":"/a","headers":{"Cookie":["REDACTED"]},"tls":{"server_name":"x"}},"duration":"1.5ms","status":200,"resp_headers":{"Referer":["x"]}}`,

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirlimit/weir/internal/clientip"
+	"github.com/weirlimit/weir/internal/engine"
 )
 
 // record is a line cut into fields, whatever its format. They borrow the line,
@@ -41,7 +42,7 @@ func (r *record) set(m *meaning, label, text []byte) {
 	if r.wantsValues {
 		r.named = append(r.named, namedText{Value, label, text})
 	}
-	if m.maker != nil {
+	if m.maker != nil && (m.maker != weir || isOutcome(text)) {
 		r.maker = m.maker
 	}
 	switch {
@@ -54,9 +55,10 @@ func (r *record) set(m *meaning, label, text []byte) {
 		r.named = append(r.named, namedText{AnswerHeader, m.name, text})
 	case absent(r.texts[m.role]) || m.rank < r.ranks[m.role] && !absent(text):
 		r.texts[m.role], r.ranks[m.role] = text, m.rank
-		if m.role == asTime {
+		switch m.role {
+		case asTime:
 			r.started = m.start
-		} else if m.role == asElapsed {
+		case asElapsed:
 			r.unit = m.unit
 		}
 	}
@@ -66,6 +68,16 @@ func (r *record) has(field role) bool { return r.ranks[field] > 0 }
 
 // text returns a field without its escapes, which is valid until the next call.
 func (r *record) text(field role) []byte { return r.decode(r.texts[field], field == asForwarded) }
+
+// isOutcome tells weir's verdicts from a firewall's.
+func isOutcome(text []byte) bool {
+	for outcome := range engine.Outcomes {
+		if string(text) == outcome.String() {
+			return true
+		}
+	}
+	return false
+}
 
 // absent reports whether text is what a server logs for nothing.
 func absent(text []byte) bool { return len(text) == 0 || len(text) == 1 && text[0] == '-' }

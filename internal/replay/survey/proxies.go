@@ -55,9 +55,9 @@ const maxProxies = 32
 // Proxies returns those that a good part of the requests came from.
 func (c *Census) Proxies() []Proxy {
 	var ranges netset.Map[int]
-	found := make([]Proxy, len(cdns))
+	var found []Proxy
 	for i, cdn := range cdns {
-		found[i] = Proxy{Name: cdn.name, Addresses: strings.Fields(cdn.ranges)}
+		found = append(found, Proxy{Name: cdn.name, Addresses: strings.Fields(cdn.ranges)})
 		for _, entry := range found[i].Addresses {
 			ranges.Put(netip.MustParsePrefix(entry), i)
 		}
