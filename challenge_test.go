@@ -141,13 +141,29 @@ func TestPassHoldsForItsClientAndTimeAndRuleAlone(t *testing.T) {
 	})
 }
 
+func puzzleIn(w *httptest.ResponseRecorder) string {
+	return regexp.MustCompile(`data-pass="(.*?)"`).FindStringSubmatch(w.Body.String())[1]
+}
+
 func TestPassByWork(t *testing.T) {
 	s := spent(t, weir.Challenge{Limit: weir.Rates("30/m"), Proof: weir.ProofWork})
 	w := s.expect(429, "/", browser)
 	wantHeader(t, w, "Set-Cookie")
-	puzzle := regexp.MustCompile(`data-pass="(.*?)"`).FindStringSubmatch(w.Body.String())[1]
+	puzzle := puzzleIn(w)
 	s.expect(429, "/", "Cookie: weir-work="+puzzle)
 	s.expect(200, "/", "Cookie: weir-work=stale; weir-work="+pass.Solve(puzzle))
+}
+
+func TestReaderPassesTwoRulesOfDifferentProofs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := spent(t, weir.Challenge{Limit: weir.Rates("30/m"), Proof: weir.ProofWork},
+			weir.Rule{Name: "longer", Key: list("global"), Limit: weir.Rates("1/2h"), Challenge: weir.Challenge{Limit: weir.Rates("30/m")}})
+		cookie := s.earnPass()
+		s.expect(303, "/?"+pass.Marker, browser, cookie)
+		cookie += "; weir-work=" + pass.Solve(puzzleIn(s.expect(429, "/", browser, cookie)))
+		s.expect(303, "/?"+pass.Marker, browser, cookie)
+		s.expect(200, "/", browser, cookie)
+	})
 }
 
 func TestShadowChallengeIsReportedAndNotShown(t *testing.T) {

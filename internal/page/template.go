@@ -1,10 +1,12 @@
 package page
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Template is HTML with fields, written {{name}}, whose values are escaped.
@@ -41,6 +43,9 @@ const MaxTemplate = 256 << 10
 func Parse(html string) (*Template, error) {
 	if len(html) > MaxTemplate {
 		return nil, fmt.Errorf("the page is over %d KB, and a flood would get it for every request; make it smaller", MaxTemplate>>10)
+	}
+	if !utf8.ValidString(html) {
+		return nil, errors.New("the page is not in UTF-8, so browsers would garble it; save it as that")
 	}
 	return parse(html, fieldNames[:refreshField])
 }

@@ -1,13 +1,8 @@
-// Package route matches requests against patterns, whichever way the
-// application behind the limiter reads their paths.
 package route
 
 import (
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
-	"unsafe"
 )
 
 const (
@@ -45,57 +40,7 @@ type reading struct {
 	asSent   bool
 }
 
-// Target is what patterns see of a request. It is reused through Reset, and
-// the strings that its methods return are valid only until then.
-type Target struct {
-	method, altMethod string
-	overrides         []string
-	host, path        string
-
-	hostRead bool
-	readings []reading // the cleanest first; empty until needed
-	plain    bool      // the path has no spelling but case and a final slash
-	overlong bool
-
-	text     []byte // backs derived strings; only appended to
-	segments []segment
-	split    []string
-}
-
-// Reset describes a new request. A preflight gives the method that it names,
-// and its own as altMethod. The path is as sent, without the query.
-func (t *Target) Reset(method, altMethod, host, path string) {
-	t.method, t.altMethod, t.host, t.path = method, altMethod, host, path
-	t.hostRead, t.overlong, t.overrides = false, false, t.overrides[:0]
-	t.readings, t.text, t.segments = t.readings[:0], t.text[:0], t.segments[:0]
-}
-
-// Override adds a reading of the method, if patterns can name that method.
-func (t *Target) Override(method string) {
-	i := slices.IndexFunc(methods, func(known string) bool { return strings.EqualFold(known, method) })
-	if i >= 0 && !slices.Contains(t.overrides, methods[i]) {
-		t.overrides = append(t.overrides, methods[i])
-	}
-}
-
-// Overrides returns the readings that Override has added, in upper case.
-func (t *Target) Overrides() []string { return t.overrides }
-
-// Host returns the host without case, port or final dot.
-func (t *Target) Host() string {
-	if !t.hostRead {
-		host := strings.TrimSpace(t.host)
-		// The port starts at the first colon, as it does for nginx.
-		if !strings.HasPrefix(host, "[") {
-			host, _, _ = strings.Cut(host, ":")
-		} else if end := strings.IndexByte(host, ']'); end >= 0 {
-			host = host[:end+1]
-		}
-		t.host, t.hostRead = t.fold(strings.TrimRight(host, ".")), true
-	}
-	return t.host
-}
-
+// read returns each way in which some server would read the path.
 func (t *Target) read() []reading {
 	if len(t.readings) > 0 {
 		return t.readings
@@ -225,81 +170,4 @@ func (t *Target) cleanPath(r *reading) string {
 		path = t.join(t.splitPath(path, cleanest|decoded))
 	}
 	return t.fold(path)
-}
-
-func (t *Target) join(parts []string) string {
-	if len(parts) == 0 {
-		return "/"
-	}
-	start := len(t.text)
-	for _, part := range parts {
-		t.text = append(append(t.text, '/'), part...)
-	}
-	return t.since(start)
-}
-
-// decode undoes percent-encoding, leaving a bad escape as it is.
-func (t *Target) decode(text string, backslashIsSlash bool) string {
-	if !strings.ContainsAny(text, `%\`) {
-		return text
-	}
-	start := len(t.text)
-	t.text = AppendUnescaped(t.text, text)
-	for i := start; backslashIsSlash && i < len(t.text); i++ {
-		if t.text[i] == '\\' {
-			t.text[i] = '/'
-		}
-	}
-	return t.since(start)
-}
-
-// AppendUnescaped appends text without its percent-encoding. Unlike net/url it
-// keeps a bad escape as text, as most applications do.
-func AppendUnescaped(dst []byte, text string) []byte {
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if c == '%' && i+2 < len(text) {
-			if high, low := hexValue(text[i+1]), hexValue(text[i+2]); high|low >= 0 {
-				c, i = byte(high<<4|low), i+2
-			}
-		}
-		dst = append(dst, c)
-	}
-	return dst
-}
-
-func hexValue(c byte) int {
-	switch {
-	case '0' <= c && c <= '9':
-		return int(c - '0')
-	case 'a' <= c|0x20 && c|0x20 <= 'f':
-		return int(c|0x20-'a') + 10
-	}
-	return -1
-}
-
-// fold returns text in lower case. Bytes that are not UTF-8 stay as they are.
-func (t *Target) fold(text string) string {
-	i := 0
-	for i < len(text) && text[i] < utf8.RuneSelf && (text[i] < 'A' || text[i] > 'Z') {
-		i++
-	}
-	if i == len(text) {
-		return text
-	}
-	start := len(t.text)
-	for i, r := range text {
-		if r == utf8.RuneError {
-			_, size := utf8.DecodeRuneInString(text[i:])
-			t.text = append(t.text, text[i:i+size]...)
-		} else {
-			t.text = utf8.AppendRune(t.text, unicode.ToLower(unicode.ToUpper(r)))
-		}
-	}
-	return t.since(start)
-}
-
-// since returns what was appended to t.text from start on, without a copy.
-func (t *Target) since(start int) string {
-	return unsafe.String(unsafe.SliceData(t.text[start:]), len(t.text)-start)
 }
