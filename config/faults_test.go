@@ -56,7 +56,6 @@ var faults = []struct {
 	{"admin: {token: ${A}}\n", 1, "put quotes around"},
 	{"check:\n  callers: []\n", 2, "has no value"},
 	{"check:\n  callers:\n    - loopback\n    - lan\n", 4, "not an address"},
-	{rule + "concurrency: {max: 1}\ncheck:\n", 4, "needs a gateway"},
 	{rule + "concurrency: {queue: 0}\n", 4, "needs max"},
 	{rule + "limt: 1/s\n", 4, `did you mean "limit"?`},
 	{rule + "Ban: 1s\n", 4, `did you mean "ban"?`},

@@ -18,9 +18,6 @@ func (f *File) ValidateServing() error {
 		return fault
 	}
 	if f.Gateway == nil {
-		if unseen := f.unseenBodies(); len(unseen) > 0 {
-			return unseen[0]
-		}
 		return nil
 	}
 	if f.Limiter.ClientHeader != "" && len(f.Limiter.TrustedProxies) == 0 {
@@ -67,16 +64,23 @@ func (f *File) lacksValue(name string) bool {
 	return !slices.ContainsFunc(f.columns, route.NewGlob(name).Match)
 }
 
-// unseenBodies warns of the rules that would refuse all that a proxy asks about.
-func (f *File) unseenBodies() (warnings []*Error) {
+// unseenByProxies warns of what a proxy that asks the check listener cannot give a rule.
+func (f *File) unseenByProxies() (warnings []*Error) {
 	inBody := func(text string) bool {
 		part, _ := policy.ParsePart(text)
 		return part.InBody()
 	}
 	for i, rule := range f.Limiter.Rules {
-		if f.Check != nil && !rule.Direct && slices.ContainsFunc(rule.Key, inBody) {
+		if f.Check == nil || rule.Direct {
+			continue
+		}
+		if slices.ContainsFunc(rule.Key, inBody) {
 			warnings = append(warnings, f.Errorf(fmt.Sprintf("rules[%d].key", i),
-				"a proxy that asks the check listener sends no body, so this rule would refuse all of its requests; use the gateway, or set direct: true and have the application ask"))
+				`a proxy that asks the check listener sends no body, so this rule would refuse all of its requests; use the gateway, or give "body" to /v1/check`))
+		}
+		if rule.Concurrency.Max > 0 && f.Gateway == nil {
+			warnings = append(warnings, f.Errorf(fmt.Sprintf("rules[%d].concurrency", i),
+				`a proxy that asks the check listener takes no slot, so this would not hold for its requests; use the gateway, or give "hold" to /v1/check`))
 		}
 	}
 	return warnings

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -79,10 +78,6 @@ func (f *File) checkCheck() *Error {
 		if err := new(netset.Set).AddFrom(f.listNames(), caller); err != nil {
 			return f.Errorf(fmt.Sprintf("check.callers[%d]", i), "%v", err)
 		}
-	}
-	i := slices.IndexFunc(f.Limiter.Rules, func(rule weir.Rule) bool { return rule.Concurrency.Max > 0 })
-	if i >= 0 && f.Gateway == nil {
-		return f.Errorf(fmt.Sprintf("rules[%d].concurrency", i), "the check listener never sees a request end, so this needs a gateway section; add one, or use limit")
 	}
 	return nil
 }

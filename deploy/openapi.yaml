@@ -52,7 +52,9 @@ paths:
     post:
       operationId: report
       summary: Say how an admitted request was answered
-      description: Charges the rules whose count.status lists the status, and no others.
+      description: |
+        With a receipt, settles all that the answer changes: failures, refunds, real costs and slots.
+        With the question again, charges the rules whose count.status lists the status, and no others.
       requestBody:
         required: true
         content:
@@ -62,6 +64,9 @@ paths:
               failure:
                 summary: A failed sign-in
                 value: {ip: 203.0.113.7, method: POST, path: /login, status: 401}
+              settlement:
+                summary: A real cost, with the receipt that /v1/check gave
+                value: {receipt: "", status: 200, cost: 1234}
       responses:
         "204":
           description: The report has been taken.
@@ -98,6 +103,9 @@ components:
           type: object
           description: For `value:NAME` keys and conditions.
           additionalProperties: {type: string}
+        body:
+          type: string
+          description: The request's body, for `json:NAME` and `form:NAME` keys.
         rule:
           type: string
           minLength: 1
@@ -114,24 +122,67 @@ components:
           type: integer
           minimum: 1
           description: Replaces each rule's cost.
+        costs:
+          type: object
+          description: The same, by the rule's name.
+          additionalProperties: {type: integer, minimum: 1}
+        peek:
+          type: boolean
+          description: Charge nothing, and only tell the usage.
+        max_wait:
+          type: number
+          minimum: 0
+          description: Seconds for which the answer may be held back, under a rule with a delay or a queue.
+        hold:
+          type: number
+          minimum: 0
+          maximum: 3600
+          description: Take the request's slots, until its receipt is reported or for this many seconds.
 
     Question:
       allOf:
         - $ref: "#/components/schemas/Subject"
       unevaluatedProperties: false
 
+    Outcome:
+      type: object
+      required: [status]
+      properties:
+        status: {type: integer, minimum: 100, maximum: 599}
+
+    Settlement:
+      type: object
+      required: [receipt]
+      additionalProperties: false
+      properties:
+        receipt: {type: string}
+        status: {type: integer, minimum: 100, maximum: 599, default: 200}
+        cost:
+          type: integer
+          minimum: 0
+          description: The real cost, under each rule that has settle.
+        costs:
+          type: object
+          description: The same, by the rule's name.
+          additionalProperties: {type: integer, minimum: 0}
+        response_headers:
+          type: object
+          description: The answer's headers, from which each rule takes the one that its settle names.
+          additionalProperties:
+            type: [string, array]
+            items: {type: string}
+
     Report:
-      allOf:
-        - $ref: "#/components/schemas/Subject"
-        - type: object
-          required: [status]
-          properties:
-            status: {type: integer, minimum: 100, maximum: 599}
-      unevaluatedProperties: false
+      oneOf:
+        - $ref: "#/components/schemas/Settlement"
+        - allOf:
+            - $ref: "#/components/schemas/Subject"
+            - $ref: "#/components/schemas/Outcome"
+          unevaluatedProperties: false
 
     Decision:
       type: object
-      required: [allowed, status, rule, remaining, retry_after, headers, body, degraded]
+      required: [allowed, status, rule, remaining, retry_after, headers, body, degraded, usage, receipt]
       properties:
         allowed: {type: boolean}
         status:
@@ -158,6 +209,25 @@ components:
         degraded:
           type: boolean
           description: Redis was out of reach, so the rules' on_failure decided.
+        usage:
+          type: array
+          items: {$ref: "#/components/schemas/Counter"}
+        receipt:
+          type: string
+          description: For /v1/report, within an hour. Empty if the answer can change nothing.
+
+    Counter:
+      type: object
+      description: The client's use of one limit.
+      required: [rule, limit, window, used, remaining, reset, shadow]
+      properties:
+        rule: {type: string}
+        limit: {type: integer}
+        window: {type: number, description: In seconds.}
+        used: {type: integer, description: Over the limit if there is a debt.}
+        remaining: {type: integer}
+        reset: {type: integer, description: Seconds until more is available.}
+        shadow: {type: boolean}
 
     Problem:
       type: object

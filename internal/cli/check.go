@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/serve/check"
-	"github.com/weirlimit/weir/internal/serve/listen"
 )
 
 func (s *service) addCheck() (err error) {
@@ -13,6 +12,6 @@ func (s *service) addCheck() (err error) {
 	if s.check, err = check.New(engine.Of(s.limiter), s.logger, s.file.Check.Callers); err != nil {
 		return err
 	}
-	s.listeners = append(s.listeners, listen.Listener{Name: "check", Addr: s.file.Check.Listen, Handler: s.check})
+	s.listeners = append(s.listeners, s.check.Listener(s.file.Check.Listen))
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 // bound on those who wait, it is refused instead.
 func (e *Engine) patience(req *Request, r *RuleResult) time.Duration {
 	delay := r.Rule.Delay
-	if req.Mode == Charge {
+	if req.Mode == Charge || req.MaxWait > 0 {
 		if delay == 0 && req.Patient && !r.countsStatus() {
 			delay = req.MaxWait
 		}

@@ -43,6 +43,7 @@ type Engine struct {
 
 	gates   gate.Set
 	tickets atomic.Uint64
+	kept    sync.Map // from a receipt's id to its *keptVerdict
 
 	waitsBehindBans waitCache
 	addressLog      policy.Sampler // refusals that belong to no rule

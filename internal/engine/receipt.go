@@ -24,6 +24,7 @@ const ReceiptLife = time.Hour
 type receipt struct {
 	Expires   int64         `json:"e"`
 	Preflight bool          `json:"p,omitempty"`
+	Kept      bool          `json:"h,omitempty"` // an instance holds slots for the request
 	Lines     []receiptLine `json:"l"`
 }
 
@@ -50,10 +51,15 @@ func (e *Engine) receiptCipher(id []byte) (sealer cipher.AEAD, nonce []byte) {
 // Receipt returns a token with which any instance can settle the request, or
 // nothing if its ending can change no charge.
 func (v *Verdict) Receipt() string {
-	if !v.AwaitsEnding() || v.Request.Mode != Charge {
+	if !v.AwaitsEnding() {
 		return ""
 	}
-	content := receipt{Expires: time.Now().Add(ReceiptLife).Unix(), Preflight: v.Request.Preflight != ""}
+	token, _ := v.sealReceipt(false)
+	return token
+}
+
+func (v *Verdict) sealReceipt(kept bool) (token, id string) {
+	content := receipt{Expires: time.Now().Add(ReceiptLife).Unix(), Preflight: v.Request.Preflight != "", Kept: kept}
 	for i := range v.Rules {
 		if r := &v.Rules[i]; r.awaitsEnding() {
 			line := receiptLine{Key: r.Key.Bytes(), Cost: r.Cost, At: r.at}
@@ -64,10 +70,10 @@ func (v *Verdict) Receipt() string {
 		}
 	}
 	plain, _ := json.Marshal(content) // it has only numbers and bytes
-	id := make([]byte, receiptIDSize)
-	_, _ = rand.Read(id) // never fails
-	sealer, nonce := v.engine.receiptCipher(id)
-	return base64.RawURLEncoding.EncodeToString(sealer.Seal(id, nonce, plain, nil))
+	random := make([]byte, receiptIDSize)
+	_, _ = rand.Read(random) // never fails
+	sealer, nonce := v.engine.receiptCipher(random)
+	return base64.RawURLEncoding.EncodeToString(sealer.Seal(random, nonce, plain, nil)), string(random)
 }
 
 // Settlement is what a caller says of a request whose receipt it holds.
@@ -81,7 +87,7 @@ type Settlement struct {
 }
 
 // SettleReceipt is [Verdict.Settle] by receipt. However often and wherever one is
-// presented, it counts once.
+// presented, only the first time that changes a charge counts.
 func (e *Engine) SettleReceipt(ctx context.Context, token string, s Settlement) error {
 	if err := checkStatus(s.Status); err != nil {
 		return err
@@ -92,6 +98,9 @@ func (e *Engine) SettleReceipt(ctx context.Context, token string, s Settlement) 
 	}
 	v := NewVerdict()
 	defer v.Release()
+	if content.Kept {
+		defer v.endKeeping(ctx, id)
+	}
 	if err := v.restore(e, content); err != nil {
 		return err
 	}

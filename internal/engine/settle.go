@@ -162,6 +162,9 @@ func (v *Verdict) adjust(ctx context.Context, once *store.Check, due func(*RuleR
 			second = append(second, other)
 		}
 	}
+	if len(first) == 0 {
+		return false, nil // and once takes no room in the store
+	}
 	if once != nil {
 		first = append(first, *once)
 	}

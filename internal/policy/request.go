@@ -33,8 +33,8 @@ type Request struct {
 	Descriptors []Descriptor
 
 	Mode Mode
-	// MaxWait, under Charge, is how long the caller can hold the request for a rule
-	// with a delay. Patient lets it wait that long for the other rules too.
+	// MaxWait is how long the request can wait for a rule with a delay; in other modes
+	// than Charge, zero sets no bound. Patient lets it wait that long for the other rules too.
 	MaxWait time.Duration
 	Patient bool
 	// Program is set if the request is inside a Go program, whose hooks then run.

@@ -4,67 +4,61 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"io"
+	"errors"
 	"net/http"
-	"strings"
+	"reflect"
+	"time"
 
-	"github.com/weirlimit/weir/internal/duration"
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/serve/listen"
+	"github.com/weirlimit/weir/store"
 )
 
 // maxQuestion is the size in bytes of the largest body.
 const maxQuestion = 64 << 10
-
-var errTooLarge = faultf(http.StatusRequestEntityTooLarge, "the question is over 64 KB")
-
-// decision is the answer of /v1/check.
-type decision struct {
-	Allowed    bool              `json:"allowed"`
-	Status     int               `json:"status"`
-	Rule       string            `json:"rule"`
-	Remaining  int64             `json:"remaining"`
-	RetryAfter int64             `json:"retry_after"`
-	Headers    map[string]string `json:"headers"`
-	Body       string            `json:"body"`
-	Degraded   bool              `json:"degraded"`
-}
 
 func (h *Handler) serveCheck(x *exchange) error {
 	q, err := x.receive()
 	if err != nil {
 		return err
 	}
-	if q.Status != nil {
-		return badQuestion(`"status" belongs in a question to /v1/report`)
-	}
 	req, err := q.request()
-	if err != nil {
+	maxWait, badWait := parseSeconds("max_wait", q.MaxWait, store.MaxDelay)
+	hold, badHold := parseSeconds("hold", q.Hold, engine.ReceiptLife)
+	if err := cmp.Or(err, badWait, badHold); err != nil {
 		return err
 	}
-	if err := h.decide(x, &req); err != nil {
+	if q.Status != nil || q.Receipt != nil || q.ResponseHeaders != nil {
+		return badQuestion(`"status", "receipt" and "response_headers" belong in a question to /v1/report`)
+	}
+	// A caller that leaves ends a wait, but no call to the store.
+	ctx, caller := context.Background(), x.stream.Context()
+	switch req.MaxWait = maxWait; {
+	case q.Peek:
+		req.Mode, req.MaxWait = engine.Look, max(maxWait, time.Microsecond)
+	case hold > 0:
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(caller, maxWait)
+		defer cancel()
+		req.Mode, req.MaxWait = engine.Hold, max(maxWait, time.Microsecond)
+	}
+	v := x.verdict
+	if err := h.engine.Decide(ctx, &req, v); err != nil {
 		return err
 	}
-	body, err := json.Marshal(x.decision())
+	if !q.Peek {
+		_ = v.Wait(caller) // the verdict shows that the caller has left
+	}
+	answer := x.decision()
+	if req.Mode == engine.Hold && caller.Err() == nil {
+		answer.Receipt, x.verdict = v.Keep(hold), nil
+	} else if !q.Peek {
+		answer.Receipt = v.Receipt()
+	}
+	body, err := json.Marshal(answer)
 	x.answer(http.StatusOK, "application/json", string(body)+"\n")
 	return err
-}
-
-func (x *exchange) decision() decision {
-	v := x.verdict
-	x.reply.BuildForProxy(v)
-	headers := make(map[string]string, len(x.reply.Fields))
-	for _, field := range x.reply.Fields {
-		// JSON keys have letter case, so they take the draft's and not net/http's.
-		name := strings.Replace(field.Name, "Ratelimit", "RateLimit", 1)
-		if earlier, repeated := headers[name]; repeated {
-			field.Value = earlier + ", " + field.Value
-		}
-		headers[name] = field.Value
-	}
-	return decision{
-		Allowed: v.Admitted(), Status: cmp.Or(x.reply.Status, http.StatusOK), Rule: v.Rule, Remaining: v.Remaining,
-		RetryAfter: duration.Seconds(v.RetryAfter), Headers: headers, Body: x.reply.Body, Degraded: v.Degraded,
-	}
 }
 
 func (h *Handler) serveReport(x *exchange) error {
@@ -72,34 +66,52 @@ func (h *Handler) serveReport(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	if q.Status == nil {
+	x.answer(http.StatusNoContent, "", "")
+	switch {
+	case q.Receipt != nil:
+		return h.settle(q)
+	case q.Status == nil:
 		return badQuestion(`"status" is missing; give the status with which the request was answered`)
+	case q.ResponseHeaders != nil:
+		return badQuestion(`"response_headers" go with a "receipt"`)
 	}
 	req, err := q.request()
 	if err != nil {
 		return err
 	}
-	x.answer(http.StatusNoContent, "", "")
 	return h.engine.Report(context.Background(), &req, engine.Ending{Status: *q.Status})
+}
+
+// settle takes a report by receipt.
+func (h *Handler) settle(q *question) error {
+	// Were the question repeated, its estimate would pass for the real cost.
+	if !reflect.ValueOf(q.subject).IsZero() || q.Peek || q.MaxWait != 0 || q.Hold != 0 {
+		return badQuestion(`a "receipt" stands for the question; give only "status", "cost", "costs" or "response_headers" with it`)
+	}
+	if *q.Receipt == "" {
+		return nil // as /v1/check gives it when there is nothing to settle
+	}
+	s := engine.Settlement{Ending: engine.Ending{Status: http.StatusOK}, Cost: q.Cost, Costs: q.Costs, Fields: policy.HeaderMap(headerOf(q.ResponseHeaders))}
+	if q.Status != nil {
+		s.Status = *q.Status
+	}
+	return h.engine.SettleReceipt(context.Background(), *q.Receipt, s)
 }
 
 // receive reads an application's question, whatever its Content-Type says.
 func (x *exchange) receive() (*question, error) {
 	switch {
-	case x.method != http.MethodPost:
+	case x.in.Method != http.MethodPost:
 		return nil, faultf(http.StatusMethodNotAllowed, "send the question as a POST")
-	// A page can post to any origin, but its browser always says so.
-	case len(x.values("Origin"))+len(x.values("Sec-Fetch-Site")) > 0:
+	case x.fromPage():
 		return nil, faultf(http.StatusForbidden, "web pages may not ask, and the question has an Origin or Sec-Fetch-Site header; put the client's headers in \"headers\"")
-	case x.length > maxQuestion:
-		return nil, errTooLarge
 	}
-	body, err := io.ReadAll(io.LimitReader(x.body, maxQuestion+1))
-	switch {
+	switch body, err := listen.ReadAll(x.stream, maxQuestion); {
+	case errors.Is(err, listen.ErrTooLarge):
+		return nil, faultf(http.StatusRequestEntityTooLarge, "the question is over 64 KB")
 	case err != nil:
 		return nil, badQuestion("the question did not arrive whole: %v", err)
-	case len(body) > maxQuestion:
-		return nil, errTooLarge
+	default:
+		return parseQuestion(body)
 	}
-	return parseQuestion(body)
 }

@@ -2,8 +2,6 @@ package check_test
 
 import (
 	"io"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -29,7 +27,8 @@ func TestCheckByKey(t *testing.T) {
 	l, c := startAPI(t)
 	c.post("/v1/check", `{"rule":"sms","key":"alice","cost":3}`).want(200, "Content-Type: application/json").wantBody(
 		`{"allowed":true,"status":200,"rule":"sms","remaining":0,"retry_after":0,` +
-			`"headers":{"RateLimit":"\"sms\";r=0;t=60","RateLimit-Policy":"\"sms\";q=3;w=60"},"body":"","degraded":false}` + "\n")
+			`"headers":{"RateLimit":"\"sms\";r=0;t=60","RateLimit-Policy":"\"sms\";q=3;w=60"},"body":"","degraded":false,` +
+			`"usage":[{"rule":"sms","limit":3,"window":60,"used":3,"remaining":0,"reset":60,"shadow":false}],"receipt":""}` + "\n")
 	l.advance(20500 * time.Millisecond)
 	refusal := c.post("/v1/check", `{"rule":"sms","key":"alice"}`).want(200)
 	refusal.wantText(`{"allowed":false,"status":429,"rule":"sms","remaining":0,"retry_after":40,`)
@@ -97,9 +96,13 @@ func TestBadQuestionsChargeNothing(t *testing.T) {
 		`{"rule":"sms","key":"a","ip":"192.0.2.0/24"}`: "not an IP address",
 		`{"rule":"sms","key":"a","cost":0}`:            "must be positive",
 		`{"rule":"sms","key":"a","cost":-1}`:           "must be positive",
-		`{"rule":"sms","key":"a","cost":1.5}`:          "positive whole number",
-		`{"rule":"sms","key":"a","cost":1e30}`:         "positive whole number",
+		`{"rule":"sms","key":"a","cost":1.5}`:          "a whole number",
+		`{"rule":"sms","key":"a","cost":1e30}`:         "a whole number",
 		`{"rule":"sms","key":"a","cost":4}`:            "can never fit",
+		`{"rule":"sms","key":"a","max_wait":-1}`:       "a number of seconds",
+		`{"rule":"sms","key":"a","hold":3601}`:         "from 0 to 3600",
+		`{"rule":"sms","key":"a","receipt":"r"}`:       "/v1/report",
+		`{"rule":"sms","key":"a","costs":{"smss":1}}`:  "smss",
 	} {
 		c.post("/v1/check", question).want(400, "Content-Type: application/problem+json").wantText(cause)
 	}
@@ -130,10 +133,8 @@ func FuzzQuestion(f *testing.F) {
 	l := startListener(f, apiRules)
 	f.Fuzz(func(t *testing.T, question string) {
 		for _, path := range []string{"/v1/check", "/v1/report"} {
-			req, w := httptest.NewRequest(http.MethodPost, path, strings.NewReader(question)), httptest.NewRecorder()
-			req.RemoteAddr = "127.0.0.1:1"
-			if l.handler.ServeHTTP(w, req); w.Code >= 500 || w.Body.Len() > 2000 {
-				t.Errorf("%s answered %d: %s", path, w.Code, w.Body)
+			if r := clientOf(t, l.url, "127.0.0.1").post(path, question); r.status >= 500 || len(r.body) > 2000 {
+				t.Errorf("%s answered %d: %s", path, r.status, r.body)
 			}
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/weirlimit/weir/internal/policy"
 	"github.com/weirlimit/weir/internal/quietlog"
 	"github.com/weirlimit/weir/internal/respond"
+	"github.com/weirlimit/weir/internal/serve/envoy"
+	"github.com/weirlimit/weir/internal/serve/listen"
 )
 
 // Handler serves the check listener.
@@ -30,6 +33,13 @@ func New(eng *engine.Engine, logger *slog.Logger, callers []string) (*Handler, e
 	return h, h.SetCallers(callers)
 }
 
+// Listener returns a listener for h on addr.
+func (h *Handler) Listener(addr string) listen.Listener {
+	return listen.Listener{Name: "check", Addr: addr, Front: listen.FrontFunc(h.serve), Trusted: h.isCaller}
+}
+
+func (h *Handler) isCaller(peer netip.Addr) bool { return h.callers.Load().Contains(peer) }
+
 // SetCallers says who may ask, and so speak for any client. Each entry is an
 // address, a CIDR, @list, or the word loopback or private. After an error nothing
 // has changed.
@@ -44,20 +54,41 @@ func (h *Handler) SetCallers(entries []string) error {
 	return nil
 }
 
-// serve sets x's reply.
-func (h *Handler) serve(x *exchange) {
+func (h *Handler) serve(s listen.Stream) {
+	x := newExchange(s)
+	defer x.release()
+	// Under ext_authz a client's gRPC call is a question like any other.
+	if !strings.HasPrefix(x.path, "/v1/") && envoy.IsCall(x.in) && !x.fromPage() {
+		h.serveCall(x)
+		return
+	}
 	if err := h.route(x); err != nil {
 		h.reject(x, err)
 	}
+	x.send()
 }
 
+func (h *Handler) serveCall(x *exchange) {
+	var err error
+	if h.isCaller(x.peer) {
+		err = envoy.Serve(h.engine, x.stream)
+	} else {
+		err = &envoy.Fault{Code: envoy.PermissionDenied, Cause: fmt.Sprintf(notACaller, x.peer)}
+	}
+	if err != nil {
+		h.logger.Warn(turnedAway, "caller", x.peer, "error", err)
+		envoy.Fail(x.stream, err)
+	}
+}
+
+// route sets x's reply.
 func (h *Handler) route(x *exchange) error {
-	path, _, _ := strings.Cut(x.target, "?")
+	path := x.path
 	if path == "/healthz" {
 		x.answer(http.StatusOK, "text/plain; charset=utf-8", "ok\n")
 		return nil
 	}
-	if !h.callers.Load().Contains(x.peer) {
+	if !h.isCaller(x.peer) {
 		return faultf(http.StatusForbidden, notACaller, x.peer)
 	}
 	var forProxies func(*Handler, *exchange) error
@@ -68,8 +99,6 @@ func (h *Handler) route(x *exchange) error {
 		return h.serveReport(x)
 	case path == "/v1/lua":
 		forProxies = (*Handler).serveLua
-	case path == "/v1/lua/report":
-		forProxies = (*Handler).serveLuaReport
 	case path == nginxPath:
 		forProxies = (*Handler).serveNginx
 	case path == nginxPath+"/refusal":
@@ -119,7 +148,7 @@ func faultOf(err error) *fault {
 func (h *Handler) reject(x *exchange, err error) {
 	f := faultOf(err)
 	h.logger.Warn(turnedAway, "caller", x.peer, "status", f.status, "error", err)
-	if path, _, _ := strings.Cut(x.target, "?"); path == nginxPath {
+	if x.path == nginxPath {
 		x.answer(f.status, "", "")
 		x.add("Weir-Error", f.cause)
 	} else {

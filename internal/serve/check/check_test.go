@@ -14,7 +14,7 @@ const oneAMinute = "rules: [{name: all, limit: 1/m}]\n"
 var (
 	fromNginx = []string{"Weir-Addr: 192.0.2.1", "Weir-Method: PUT", "Weir-Host: site.example", "Weir-Target: /a?b"}
 	fromProxy = []string{"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Method: PUT", "X-Forwarded-Host: site.example", "X-Forwarded-Uri: /a?b"}
-	endpoints = []string{"/v1/check", "/v1/report", "/v1/nginx", "/v1/nginx/refusal", "/v1/forward-auth", "/v1/lua", "/v1/lua/report", "/v1/envoy/a"}
+	endpoints = []string{"/v1/check", "/v1/report", "/v1/nginx", "/v1/nginx/refusal", "/v1/forward-auth", "/v1/lua", "/v1/envoy/a"}
 )
 
 const describedRequest = "192.0.2.1/32 PUT site.example /a"

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -12,57 +11,67 @@ import (
 
 	"github.com/weirlimit/weir/internal/clientip"
 	"github.com/weirlimit/weir/internal/engine"
-	"github.com/weirlimit/weir/internal/policy"
+	"github.com/weirlimit/weir/internal/http1"
 	"github.com/weirlimit/weir/internal/respond"
+	"github.com/weirlimit/weir/internal/serve/listen"
 )
 
-// exchange is a question and its reply, whichever version of HTTP carries them.
-// The reply's strings may borrow from the question, until release.
+// exchange is a question and its reply. The reply's strings may borrow from the
+// question, until release.
 type exchange struct {
-	method, host, target string
-	header               policy.Header
-	body                 io.Reader
-	length               int64 // of the body; negative if it is not declared
-	peer                 netip.Addr
-	local                net.Addr
+	stream  listen.Stream
+	in      *http1.Request
+	path    string
+	peer    netip.Addr
+	verdict *engine.Verdict // nil once the engine keeps it
 
-	verdict *engine.Verdict
+	// Buffers.
+	request engine.Request
 	reply   respond.Response
+	fields  http1.Fields
+	body    []byte
 	lines   []string
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
-func newExchange() *exchange {
+func newExchange(s listen.Stream) *exchange {
 	x := exchanges.Get().(*exchange)
-	x.verdict = engine.NewVerdict()
+	x.stream, x.in, x.path, x.peer, x.verdict = s, s.Request(), s.Request().Path(), s.Client().Peer, engine.NewVerdict()
 	return x
 }
 
 func (x *exchange) release() {
-	x.verdict.Release()
-	*x = exchange{reply: x.reply, lines: x.lines}
+	if x.verdict != nil {
+		x.verdict.Release()
+	}
+	x.stream, x.in, x.request = nil, nil, engine.Request{}
 	exchanges.Put(x)
 }
 
-// decide is not cut short if the caller gives up: the client would go uncharged,
+// decideForProxy is not cut short if the proxy gives up: the client would go uncharged,
 // and the store would never learn that Redis has stopped answering.
-func (h *Handler) decide(x *exchange, req *engine.Request) error {
-	return h.engine.Decide(context.Background(), req, x.verdict)
-}
-
-// values returns the lines of a header, until the next call.
-func (x *exchange) values(name string) []string {
-	x.lines = x.header.Values(x.lines[:0], name)
-	return x.lines
+func (h *Handler) decideForProxy(x *exchange) error {
+	x.request.Header = &x.in.Fields
+	return h.engine.Decide(context.Background(), &x.request, x.verdict)
 }
 
 // last returns the proxy's own line, even if it added it to the client's.
-func (x *exchange) last(name string) string {
-	if lines := x.values(name); len(lines) > 0 {
-		return lines[len(lines)-1]
+func (x *exchange) last(name string) string { return x.in.Fields.Last(name) }
+
+// fromPage reports whether a browser sent a POST. A page can post to any origin,
+// but its browser always says so.
+func (x *exchange) fromPage() bool {
+	return x.in.Fields.Has("Origin") || x.in.Fields.Has("Sec-Fetch-Site")
+}
+
+func (x *exchange) send() {
+	x.fields = x.fields[:0]
+	for _, field := range x.reply.Fields {
+		x.fields = append(x.fields, http1.Field(field))
 	}
-	return ""
+	x.body = append(x.body[:0], x.reply.Body...)
+	listen.Answer(x.stream, x.reply.Status, x.fields, x.body)
 }
 
 // answer starts the reply afresh. Its contentType may be empty.
@@ -82,17 +91,17 @@ func (x *exchange) add(name, value string) {
 // that a page may send only to its own origin, which leaves a page whose name
 // has been pointed at loopback: it shows by that name and this port in Host.
 func (x *exchange) refuseRebinding() error {
-	if x.host == "localhost" {
+	if x.in.Host == "localhost" {
 		return nil
 	}
-	name, port, err := net.SplitHostPort(x.host)
+	name, port, err := net.SplitHostPort(x.in.Host)
 	if err != nil {
-		name, port = x.host, "80"
+		name, port = x.in.Host, "80"
 	}
 	if _, isAddress := clientip.Parse(name); isAddress || name == "" || strings.EqualFold(name, "localhost") {
 		return nil
 	}
-	local, _ := x.local.(*net.TCPAddr)
+	local, _ := x.stream.Client().LocalAddr().(*net.TCPAddr)
 	if local == nil || !local.IP.IsLoopback() || port != strconv.Itoa(local.Port) {
 		return nil
 	}

@@ -4,4 +4,5 @@ package check
 type (
 	Question = question
 	Decision = decision
+	Counter  = counter
 )

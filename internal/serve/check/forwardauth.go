@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/weirlimit/weir/internal/clientip"
-	"github.com/weirlimit/weir/internal/engine"
 )
 
 const (
@@ -18,21 +17,22 @@ const (
 // serveForwardAuth answers Caddy and Traefik. They pass on the client's headers
 // and Caddy its query, so only the four headers that they set describe the request.
 func (h *Handler) serveForwardAuth(x *exchange) error {
-	req := engine.Request{Method: x.last("X-Forwarded-Method"), Host: x.last("X-Forwarded-Host")}
+	req := &x.request
+	req.Method, req.Host = x.last("X-Forwarded-Method"), x.last("X-Forwarded-Host")
 	if req.SetTarget(x.last("X-Forwarded-Uri")); req.Method == "" || req.Target == "" {
 		return badQuestion("X-Forwarded-Method or X-Forwarded-Uri is missing; the proxy must set both, with X-Forwarded-For and X-Forwarded-Host")
 	}
-	err := h.answerForwarded(x, &req)
+	err := h.answerForwarded(x)
 	if err == nil && x.reply.Status == http.StatusSeeOther {
-		x.completeLocation(&req)
+		x.completeLocation()
 	}
 	return err
 }
 
 // completeLocation makes a challenge's redirect absolute, since Traefik would
 // resolve it against weir's own address.
-func (x *exchange) completeLocation(req *engine.Request) {
-	scheme := x.last("X-Forwarded-Proto")
+func (x *exchange) completeLocation() {
+	req, scheme := &x.request, x.last("X-Forwarded-Proto")
 	for i, field := range x.reply.Fields {
 		if field.Name != "Location" || scheme == "" || req.Host == "" {
 			continue
@@ -49,9 +49,9 @@ func (h *Handler) serveEnvoy(x *exchange) error {
 	if x.last(hopsHeader) == "" {
 		return badQuestion("X-Forwarded-For is missing; give Envoy use_remote_address, and allow that header in ext_authz")
 	}
-	req := engine.Request{Method: x.method, Host: x.host}
-	req.SetTarget(cmp.Or(strings.TrimPrefix(x.target, envoyPrefix), "/"))
-	err := h.answerForwarded(x, &req)
+	x.request.Method, x.request.Host = x.in.Method, x.in.Host
+	x.request.SetTarget(cmp.Or(strings.TrimPrefix(x.in.Target, envoyPrefix), "/"))
+	err := h.answerForwarded(x)
 	// Envoy takes a 5xx for a failure of weir's, after which it may serve the request.
 	if x.reply.Status >= http.StatusInternalServerError {
 		x.reply.Status = http.StatusTooManyRequests
@@ -60,9 +60,10 @@ func (h *Handler) serveEnvoy(x *exchange) error {
 }
 
 // answerForwarded replies with 200, or with the refusal as the client should see it.
-func (h *Handler) answerForwarded(x *exchange, req *engine.Request) error {
-	req.Header, req.Addr = x.header, clientip.Walk(netip.Addr{}, hopsHeader, x.values(hopsHeader), &h.engine.Policy().Trusted)
-	if err := h.decide(x, req); err != nil {
+func (h *Handler) answerForwarded(x *exchange) error {
+	x.lines = x.in.Fields.Values(x.lines[:0], hopsHeader)
+	x.request.Addr = clientip.Walk(netip.Addr{}, hopsHeader, x.lines, &h.engine.Policy().Trusted)
+	if err := h.decideForProxy(x); err != nil {
 		return err
 	}
 	x.reply.BuildForProxy(x.verdict)

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/weirlimit/weir/config"
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/serve/check"
+	"github.com/weirlimit/weir/internal/serve/listen"
 	"github.com/weirlimit/weir/internal/testenv"
 	"github.com/weirlimit/weir/store/memory"
 )
@@ -54,16 +54,26 @@ func startListener(t testing.TB, rules string) *listener {
 	l.handler, err = check.New(engine.Of(l.limiter), slog.New(slog.NewTextHandler(&l.log, nil)), file.Check.Callers)
 	must(t, err)
 
-	server := httptest.NewUnstartedServer(l.handler)
-	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
-			l.connections.Add(1)
-		}
-	}
-	server.Start()
-	t.Cleanup(server.Close)
-	l.addr, l.url = server.Listener.Addr().String(), server.URL
+	port := l.handler.Listener("127.0.0.1:0")
+	port.Front = countingFront{port.Front, &l.connections}
+	group, err := listen.Open(quiet, port)
+	must(t, err)
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = group.Serve(t.Context(), 0) })
+	t.Cleanup(serving.Wait)
+	l.url = group.URL(port.Name)
+	l.addr = strings.TrimPrefix(l.url, "http://")
 	return l
+}
+
+type countingFront struct {
+	listen.Front
+	opened *atomic.Int64
+}
+
+func (f countingFront) Open(c *listen.Client) listen.Session {
+	f.opened.Add(1)
+	return f.Front.Open(c)
 }
 
 func (l *listener) advance(d time.Duration) { l.elapsed.Add(int64(d)) }

@@ -1,39 +1,36 @@
 package check
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 
-	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/store"
 )
 
-// reportHeader asks weir-lua.conf to say how the request ends.
-const reportHeader = "Weir-Report"
+// What weir-lua.conf is told of an admitted request.
+const (
+	delayHeader   = "Weir-Delay"   // the seconds for which to hold it
+	receiptHeader = "Weir-Receipt" // with which to report its status
+)
 
 // serveLua answers weir-lua.conf: 204 admits, and 200 carries a refusal, so that
 // neither is mistaken for a fault.
 func (h *Handler) serveLua(x *exchange) error {
+	x.request.MaxWait = store.MaxDelay
 	if err := h.decideForNginx(x); err != nil {
 		return err
 	}
-	if !x.verdict.Admitted() {
+	v := x.verdict
+	if !v.Admitted() {
 		x.add(statusHeader, strconv.Itoa(x.reply.Status))
 		x.reply.Status = http.StatusOK
 		return nil
 	}
-	if x.reply.Status = http.StatusNoContent; x.verdict.AwaitsEnding() {
-		x.add(reportHeader, "1")
+	if x.reply.Status = http.StatusNoContent; v.Delay > 0 {
+		x.add(delayHeader, strconv.FormatFloat(v.Delay.Seconds(), 'f', 3, 64))
+	}
+	if receipt := v.Receipt(); receipt != "" {
+		x.add(receiptHeader, receipt)
 	}
 	return nil
-}
-
-func (h *Handler) serveLuaReport(x *exchange) error {
-	var req engine.Request
-	if err := x.readFromNginx(&req); err != nil {
-		return err
-	}
-	status, _ := strconv.Atoi(x.last(statusHeader))
-	x.answer(http.StatusNoContent, "", "")
-	return h.engine.Report(context.Background(), &req, engine.Ending{Status: status})
 }

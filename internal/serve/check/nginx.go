@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/page"
 	"github.com/weirlimit/weir/internal/policy"
 )
@@ -25,22 +24,17 @@ const (
 	refusalHeader = "Weir-Refusal"
 )
 
-func (x *exchange) readFromNginx(req *engine.Request) (err error) {
-	req.Method, req.Host, req.Header = x.last(methodHeader), x.last(hostHeader), x.header
+// decideForNginx sets the reply to what the client should get.
+func (h *Handler) decideForNginx(x *exchange) (err error) {
+	req := &x.request
+	req.Method, req.Host = x.last(methodHeader), x.last(hostHeader)
 	if req.SetTarget(x.last(targetHeader)); req.Method == "" || req.Target == "" {
 		return badQuestion("%s or %s is missing; include the files of deploy/nginx", methodHeader, targetHeader)
 	}
-	req.Addr, err = parseClient(addrHeader, x.last(addrHeader))
-	return err
-}
-
-// decideForNginx sets the reply to what the client should get.
-func (h *Handler) decideForNginx(x *exchange) error {
-	var req engine.Request
-	if err := x.readFromNginx(&req); err != nil {
+	if req.Addr, err = parseClient(addrHeader, x.last(addrHeader)); err != nil {
 		return err
 	}
-	if err := h.decide(x, &req); err != nil {
+	if err := h.decideForProxy(x); err != nil {
 		return err
 	}
 	// nginx can send an approved preflight, but no headers that are also gRPC's trailers.

@@ -142,6 +142,23 @@ func TestLuaReportsHowRequestsEnd(t *testing.T) {
 	sendRaw(t, c.base, "GET / HTTP/1.1\r\n\r\n").want(400) // logged, but never asked about
 }
 
+func TestLuaRefundsAndDelays(t *testing.T) {
+	t.Parallel()
+	l, c := startSite(t, `rules: [{name: quota, match: /quota, limit: 2/d, refund: 5xx}, {name: paced, match: /paced, limit: 1/s, delay: 1s}]`,
+		nginxSite{layout: withLua, files: pages, server: phpSite(t, "")})
+	c.get("/quota?status=200").want(200)
+	c.get("/quota?status=503").want(503)
+	testenv.Eventually(t, "the refund", func() bool {
+		return strings.Contains(clientOf(t, l.url, "127.0.0.1").post("/v1/check", `{"ip":"127.0.0.2","path":"/quota","peek":true}`).body, `"used":1,`)
+	})
+	c.get("/paced?status=200").want(200)
+	l.advance(900 * time.Millisecond)
+	asked := time.Now()
+	if c.get("/paced?status=200").want(200); time.Since(asked) < 90*time.Millisecond {
+		t.Error("the request was served before its turn")
+	}
+}
+
 func TestNginxQuestionIgnoresTheSitesSettings(t *testing.T) {
 	forEachLayout(t, func(t *testing.T, layout layout) {
 		_, c := startSite(t, "rules: [{name: all, limit: 2/m}]", nginxSite{

@@ -115,6 +115,7 @@ func TestOpenAPIAndServerRejectTheSameShapes(t *testing.T) {
 		for _, fields := range []string{
 			`"key":"a"`, `"key":1`, `"cost":1`, `"cost":0`, `"cost":1.5`, `"other":1`, `"rules":["sms"]`, `"host":[]`,
 			`"headers":{"a":["b"]}`, `"headers":{"a":[1]}`, `"values":{"a":"b"}`, `"values":{"a":1}`,
+			`"peek":true`, `"peek":1`, `"max_wait":0.5`, `"hold":"1"`, `"costs":{"login":1}`, `"costs":{"login":"1"}`, `"receipt":""`,
 		} {
 			for _, status := range []string{"", `,"status":401`, `,"status":600`} {
 				question := `{"rule":"login","ip":"::1",` + fields + status + "}"
@@ -129,13 +130,17 @@ func TestOpenAPIAndServerRejectTheSameShapes(t *testing.T) {
 
 func TestOpenAPIHasEveryField(t *testing.T) {
 	api := loadOpenAPI(t)
-	api.Components.Schemas["Subject"].Properties["status"] = nil // which Report adds
+	for _, part := range []string{"Outcome", "Settlement"} {
+		maps.Copy(api.Components.Schemas["Subject"].Properties, api.Components.Schemas[part].Properties)
+	}
 	for name, body := range map[string]reflect.Type{
-		"Subject": reflect.TypeFor[check.Question](), "Decision": reflect.TypeFor[check.Decision](),
+		"Subject": reflect.TypeFor[check.Question](), "Decision": reflect.TypeFor[check.Decision](), "Counter": reflect.TypeFor[check.Counter](),
 	} {
 		var fields []string
-		for field := range body.Fields() {
-			fields = append(fields, field.Tag.Get("json"))
+		for _, field := range reflect.VisibleFields(body) {
+			if !field.Anonymous {
+				fields = append(fields, field.Tag.Get("json"))
+			}
 		}
 		slices.Sort(fields)
 		equal(t, name, strings.Join(slices.Sorted(maps.Keys(api.Components.Schemas[name].Properties)), " "), strings.Join(fields, " "))

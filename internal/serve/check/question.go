@@ -8,25 +8,42 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/weirlimit/weir/internal/engine"
 	"github.com/weirlimit/weir/internal/policy"
 )
 
-// question is the body of /v1/check and /v1/report. A pointer tells a field
+// subject is what an application asks or reports about. A pointer tells a field
 // that is left out from one that is wrongly empty.
-type question struct {
+type subject struct {
 	IP      string                 `json:"ip"`
 	Method  string                 `json:"method"`
 	Host    string                 `json:"host"`
 	Path    string                 `json:"path"`
 	Headers map[string]headerLines `json:"headers"`
+	Body    *string                `json:"body"`
 	Values  map[string]string      `json:"values"`
 	Rule    *string                `json:"rule"`
 	Rules   []string               `json:"rules"`
 	Key     string                 `json:"key"`
-	Cost    *int64                 `json:"cost"`
-	Status  *int                   `json:"status"`
+}
+
+// question is the body of /v1/check and /v1/report.
+type question struct {
+	subject
+	Cost  *int64           `json:"cost"`
+	Costs map[string]int64 `json:"costs"`
+
+	// For /v1/check. A report that repeats its question may have them too.
+	Peek    bool    `json:"peek"`
+	MaxWait float64 `json:"max_wait"`
+	Hold    float64 `json:"hold"`
+
+	// For /v1/report alone.
+	Status          *int                   `json:"status"`
+	Receipt         *string                `json:"receipt"`
+	ResponseHeaders map[string]headerLines `json:"response_headers"`
 }
 
 // headerLines is one string or a list of them.
@@ -42,11 +59,16 @@ func (lines *headerLines) UnmarshalJSON(data []byte) error {
 
 // shapes has the fields that are not strings.
 var shapes = map[string]string{
-	"headers": "an object of strings, or of lists of strings",
-	"values":  "an object of strings",
-	"rules":   "a list of names",
-	"cost":    "a positive whole number",
-	"status":  "an HTTP status, as a number",
+	"headers":          "an object of strings, or of lists of strings",
+	"response_headers": "an object of strings, or of lists of strings",
+	"values":           "an object of strings",
+	"rules":            "a list of names",
+	"cost":             "a whole number",
+	"costs":            "an object of whole numbers, by rule",
+	"peek":             "true or false",
+	"max_wait":         "a number of seconds",
+	"hold":             "a number of seconds",
+	"status":           "an HTTP status, as a number",
 }
 
 func parseQuestion(body []byte) (*question, error) {
@@ -57,7 +79,7 @@ func parseQuestion(body []byte) (*question, error) {
 	mismatch, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case wrongType && mismatch.Field != "":
-		field, _, _ := strings.Cut(mismatch.Field, ".")
+		field, _, _ := strings.Cut(strings.TrimPrefix(mismatch.Field, "subject."), ".")
 		return nil, badQuestion("%q must be %s; found %.40s", field, cmp.Or(shapes[field], "a string"), mismatch.Value)
 	case wrongType, errors.Is(err, io.EOF), err == nil && q == nil:
 		return nil, badQuestion(`the question must be a JSON object, such as {"rule":"sms","key":"alice"}`)
@@ -71,11 +93,14 @@ func parseQuestion(body []byte) (*question, error) {
 }
 
 func (q *question) request() (engine.Request, error) {
-	header := q.header()
+	header := headerOf(q.Headers)
 	req := engine.Request{
-		Method: q.Method, Host: cmp.Or(q.Host, header.Get("Host")), Header: policy.HeaderMap(header), Values: q.Values, Rules: q.Rules, Key: q.Key,
+		Method: q.Method, Host: cmp.Or(q.Host, header.Get("Host")), Header: policy.HeaderMap(header),
+		Values: q.Values, Rules: q.Rules, Key: q.Key, Costs: q.Costs,
 	}
-	req.SetTarget(q.Path)
+	if req.SetTarget(q.Path); q.Body != nil {
+		req.Body = policy.Bytes(*q.Body)
+	}
 	switch {
 	case q.Rule != nil && q.Rules != nil:
 		return req, badQuestion(`give "rule" or "rules", not both`)
@@ -97,9 +122,16 @@ func (q *question) request() (engine.Request, error) {
 	return req, err
 }
 
-func (q *question) header() http.Header {
-	header := make(http.Header, len(q.Headers))
-	for name, lines := range q.Headers {
+func parseSeconds(field string, seconds float64, most time.Duration) (time.Duration, error) {
+	if seconds >= 0 && seconds <= most.Seconds() {
+		return time.Duration(seconds*1e6) * time.Microsecond, nil
+	}
+	return 0, badQuestion("%q must be a number of seconds, from 0 to %.0f", field, most.Seconds())
+}
+
+func headerOf(given map[string]headerLines) http.Header {
+	header := make(http.Header, len(given))
+	for name, lines := range given {
 		name = http.CanonicalHeaderKey(name)
 		header[name] = append(header[name], lines...)
 	}

@@ -31,7 +31,7 @@ func codeOf(refused bool) int64 {
 var units = map[time.Duration]int64{time.Second: 1, time.Minute: 2, time.Hour: 3, 24 * time.Hour: 4, 7 * 24 * time.Hour: 7}
 
 // answer decides q, and appends the RateLimitResponse to out.
-func (q *question) answer(ctx context.Context, eng *engine.Engine, out message) (message, error) {
+func (q *question) answer(eng *engine.Engine, out message) (message, error) {
 	req, err := q.request()
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (q *question) answer(ctx context.Context, eng *engine.Engine, out message) 
 	var response respond.Response
 	// Envoy gives up long before Redis would time out, and only a timeout tells
 	// the store to stop waiting for it.
-	switch err := eng.Decide(context.WithoutCancel(ctx), &req, v); {
+	switch err := eng.Decide(context.Background(), &req, v); {
 	case err == nil:
 		response.BuildForProxy(v)
 	case errors.Is(err, policy.ErrNeverFits):

@@ -7,13 +7,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/weirlimit/weir/internal/engine"
+	"github.com/weirlimit/weir/internal/http1"
+	"github.com/weirlimit/weir/internal/serve/listen"
 )
 
 const method = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
@@ -49,16 +50,21 @@ func faultf(code Code, format string, args ...any) error {
 }
 
 // IsCall reports whether r is a gRPC call.
-func IsCall(r *http.Request) bool {
-	return r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
+func IsCall(r *http1.Request) bool {
+	return strings.HasPrefix(r.Fields.Last("Content-Type"), contentType.Value)
 }
 
+var (
+	contentType = http1.Field{Name: "Content-Type", Value: "application/grpc"}
+	succeeded   = http1.Fields{{Name: "Grpc-Status", Value: "0"}}
+)
+
 // Serve answers a call. After an error it has charged and written nothing.
-func Serve(eng *engine.Engine, w http.ResponseWriter, r *http.Request) error {
-	if r.URL.Path != method {
+func Serve(eng *engine.Engine, s listen.Stream) error {
+	if s.Request().Target != method {
 		return faultf(Unimplemented, "the only method here is %s", method)
 	}
-	message, err := readMessage(r.Body)
+	message, err := readMessage(s)
 	if err != nil {
 		return err
 	}
@@ -66,43 +72,41 @@ func Serve(eng *engine.Engine, w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	reply, err := q.answer(r.Context(), eng, make([]byte, prefixSize, 512))
+	reply, err := q.answer(eng, make([]byte, prefixSize, 512))
 	if err != nil {
 		return err
 	}
 	binary.BigEndian.PutUint32(reply[1:], uint32(len(reply)-prefixSize))
-	w.Header().Set("Content-Type", "application/grpc")
-	w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
-	_, _ = w.Write(reply) // fails only if the caller has left
+	send(s, http1.Fields{contentType}, reply, succeeded)
 	return nil
 }
 
 // Fail ends a call with an error's [Fault], or else as unavailable.
-func Fail(w http.ResponseWriter, err error) {
+func Fail(s listen.Stream, err error) {
 	f, ok := errors.AsType[*Fault](err)
 	if !ok {
 		f = &Fault{Unavailable, "no decision could be made"}
 	}
-	w.Header().Set("Content-Type", "application/grpc")
-	w.Header().Set("Grpc-Status", strconv.Itoa(int(f.Code)))
-	w.Header().Set("Grpc-Message", url.PathEscape(f.Cause))
+	send(s, http1.Fields{contentType, {Name: "Grpc-Status", Value: strconv.Itoa(int(f.Code))}, {Name: "Grpc-Message", Value: url.PathEscape(f.Cause)}}, nil, nil)
 }
 
-func readMessage(body io.Reader) ([]byte, error) {
-	var prefix [prefixSize]byte
-	if _, err := io.ReadFull(body, prefix[:]); err != nil {
-		return nil, faultf(InvalidArgument, "the call has no message")
+// send can fail only if the caller has left.
+func send(s listen.Stream, header http1.Fields, body []byte, trailer http1.Fields) {
+	head := http1.Response{Status: http.StatusOK, Head: http1.Head{Fields: header, Length: http1.UnknownLength}}
+	if s.WriteHead(&head) == nil && s.WriteBody(body) == nil {
+		_ = s.End(trailer)
 	}
-	size := binary.BigEndian.Uint32(prefix[1:])
+}
+
+func readMessage(s listen.Stream) ([]byte, error) {
+	body, err := listen.ReadAll(s, prefixSize+maxMessage)
 	switch {
-	case prefix[0] != 0:
-		return nil, faultf(Unimplemented, "the question is compressed; send it as it is")
-	case size > maxMessage:
+	case errors.Is(err, listen.ErrTooLarge):
 		return nil, faultf(ResourceExhausted, "the question is over 1 MB")
+	case err != nil, len(body) < prefixSize, int64(binary.BigEndian.Uint32(body[1:])) != int64(len(body)-prefixSize):
+		return nil, faultf(InvalidArgument, "the call must have one whole message")
+	case body[0] != 0:
+		return nil, faultf(Unimplemented, "the question is compressed; send it as it is")
 	}
-	message, err := io.ReadAll(io.LimitReader(body, int64(size)))
-	if err != nil || len(message) < int(size) {
-		return nil, faultf(InvalidArgument, "the question did not arrive whole")
-	}
-	return message, nil
+	return body[prefixSize:], nil
 }

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -127,7 +126,7 @@ func (s *server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer release()
-	if s.Front != nil && (s.Handler == nil || !strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")) {
+	if s.Front != nil {
 		c.serveHTTP2(w, r)
 		return
 	}

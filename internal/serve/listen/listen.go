@@ -24,8 +24,7 @@ import (
 type Listener struct {
 	Name string // for logs and errors
 	Addr string // "host:port" or "unix:PATH"
-	// Front answers the requests, if it is set. Handler answers the rest through
-	// net/http: all of them, or beside a Front the gRPC calls.
+	// Front answers the requests. Without one Handler does, through net/http.
 	Front   Front
 	Handler http.Handler
 	TLS     *tls.Config // nil for plain HTTP

@@ -1,0 +1,72 @@
+package check
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/weirlimit/weir/internal/duration"
+	"github.com/weirlimit/weir/internal/engine"
+)
+
+// decision is the answer of /v1/check.
+type decision struct {
+	Allowed    bool              `json:"allowed"`
+	Status     int               `json:"status"`
+	Rule       string            `json:"rule"`
+	Remaining  int64             `json:"remaining"`
+	RetryAfter int64             `json:"retry_after"`
+	Headers    map[string]string `json:"headers"`
+	Body       string            `json:"body"`
+	Degraded   bool              `json:"degraded"`
+	Usage      []counter         `json:"usage"`
+	Receipt    string            `json:"receipt"`
+}
+
+// counter is a client's use of one limit. Its times are seconds.
+type counter struct {
+	Rule      string  `json:"rule"`
+	Limit     int64   `json:"limit"`
+	Window    float64 `json:"window"`
+	Used      int64   `json:"used"`
+	Remaining int64   `json:"remaining"`
+	Reset     int64   `json:"reset"`
+	Shadow    bool    `json:"shadow"`
+}
+
+// decision words x's verdict, but for the receipt.
+func (x *exchange) decision() decision {
+	v := x.verdict
+	x.reply.BuildForProxy(v)
+	headers := make(map[string]string, len(x.reply.Fields))
+	for _, field := range x.reply.Fields {
+		// JSON keys have letter case, so they take the draft's and not net/http's.
+		name := strings.Replace(field.Name, "Ratelimit", "RateLimit", 1)
+		if earlier, repeated := headers[name]; repeated {
+			field.Value = earlier + ", " + field.Value
+		}
+		headers[name] = field.Value
+	}
+	return decision{
+		Allowed: v.Admitted(), Status: cmp.Or(x.reply.Status, http.StatusOK), Rule: v.Rule, Remaining: v.Remaining,
+		RetryAfter: duration.Seconds(v.RetryAfter), Headers: headers, Body: x.reply.Body, Degraded: v.Degraded, Usage: countersOf(v),
+	}
+}
+
+func countersOf(v *engine.Verdict) []counter {
+	counters := []counter{}
+	for i := range v.Rules {
+		r := &v.Rules[i]
+		if r.Minor {
+			continue
+		}
+		for j, usage := range r.Usage() {
+			limit := r.Limits.Store[j]
+			counters = append(counters, counter{
+				Rule: r.Rule.Name, Limit: limit.Count, Window: limit.Window.Seconds(), Shadow: r.Rule.Shadow,
+				Used: limit.Burst - usage.Remaining + usage.Debt, Remaining: usage.Remaining, Reset: duration.Seconds(usage.Reset),
+			})
+		}
+	}
+	return counters
+}
