@@ -109,6 +109,12 @@ type Check struct {
 	Delay time.Duration
 
 	Lease Lease
+
+	// Reservation and Lag belong to a store with shards. Others leave them alone.
+	// A Peek with a Reservation sets its Cost aside, until a check with the same
+	// one charges or adjusts. Lag is how long after Query.Now this check was decided.
+	Reservation uint64
+	Lag         int64
 	// Reserved is what requests still in flight may yet use.
 	Reserved int64
 	// Preflight selects a second set of counters under the same key.
@@ -134,7 +140,7 @@ type Check struct {
 }
 
 // Receipt returns the time for which c was charged, in a query decided at now.
-func (c *Check) Receipt(now int64) int64 { return now + c.Result.Wait.Microseconds() }
+func (c *Check) Receipt(now int64) int64 { return now + c.Lag + c.Result.Wait.Microseconds() }
 
 // MayWaitLonger reports whether any state of c's key could refuse it for longer than d.
 func (c *Check) MayWaitLonger(d time.Duration) bool {

@@ -48,9 +48,8 @@ func cursorAt(part byte, place string) string {
 	return string(part) + base64.RawURLEncoding.EncodeToString([]byte(place))
 }
 
-// Bans implements [store.Store]. It includes the bans that this instance
-// started during an outage, and has yet to tell Redis of.
-func (s *Store) Bans(ctx context.Context, sel store.Selector, cursor string, size int) (store.Page, error) {
+// bansHere is Bans within this one shard.
+func (s *Store) bansHere(ctx context.Context, sel store.Selector, cursor string, size int) (store.Page, error) {
 	if cursor == "" {
 		cursor = cursorAt(manualPart, "")
 	}
@@ -195,8 +194,8 @@ func (s *Store) remove(ctx context.Context, entries []indexed) error {
 	})
 }
 
-// Lift implements [store.Store]. While Redis is out of reach it fails, and lifts nothing.
-func (s *Store) Lift(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
+// liftStored is Lift within this one shard. While that is out of reach it lifts nothing.
+func (s *Store) liftStored(ctx context.Context, sel store.Selector) ([]store.Ban, error) {
 	ch := change{Kind: changeLift, Network: sel.Network, Exact: sel.Exact, Rule: sel.Rule, Key: sel.Key}
 	lifted, err := s.liftManual(ctx, ch)
 	if err != nil {
@@ -244,8 +243,8 @@ func (s *Store) liftManual(ctx context.Context, ch change) ([]store.Ban, error) 
 	return lifted, nil
 }
 
-// Reset implements [store.Store]. While Redis is out of reach it fails, and resets nothing.
-func (s *Store) Reset(ctx context.Context, key store.Key) error {
+// resetHere is Reset within this one shard. While that is out of reach it resets nothing.
+func (s *Store) resetHere(ctx context.Context, key store.Key) error {
 	ch := change{Kind: changeReset, Rule: key.Rule(), Key: key.String()}
 	entry := []indexed{{ban: store.Ban{Rule: ch.Rule, Key: ch.Key}}}
 	err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error { return s.readRecords(ctx, client, entry) })

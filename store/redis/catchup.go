@@ -97,6 +97,7 @@ func (s *Store) imposeBans(ctx context.Context, bans []*outageBan) error {
 func (s *Store) sendQueries(ctx context.Context, queries ...[]store.Check) error {
 	return s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
 		b := newBatch()
+		b.draft.late = true
 		for _, checks := range queries {
 			b.draft.add(s.batcher, &store.Query{Checks: checks}, make([]*known, len(checks)))
 		}

@@ -18,12 +18,8 @@ const (
 	watchFor = askAfter * 3 / 2
 )
 
-// Decide implements [store.Store].
-//
-// A refusal is repeated from memory, and put to Redis once a second. A query
-// with a key that has not been heard of lately, and whose wait may be longer,
-// goes to Redis all the same.
-func (s *Store) Decide(ctx context.Context, q *store.Query) error {
+// decideHere is Decide within this one shard.
+func (s *Store) decideHere(ctx context.Context, q *store.Query) error {
 	for i := range q.Checks {
 		if check := &q.Checks[i]; check.Leases() && check.Mode != store.Look {
 			return s.decideWithLeases(ctx, q)

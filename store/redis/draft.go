@@ -17,6 +17,7 @@ type draft struct {
 	nameEnds      []int
 	keys          []uint64 // a hash of each name
 	leases        []string // the names of the leases' keys
+	late          bool     // the queries come from the journal
 	hasBans       bool
 	answersEnd    int // the size of the reply without its details
 }
@@ -40,7 +41,7 @@ func (d *draft) add(br *batcher, q *store.Query, keys []*known) (at int) {
 	for i := range q.Checks {
 		check := &q.Checks[i]
 		watched := suspect || keys[i] != nil && br.now() < keys[i].watchUntil
-		in := setting{watched: watched, last: i == len(q.Checks)-1, holder: br.holder, redisNow: br.redisNow}
+		in := setting{watched: watched, last: i == len(q.Checks)-1, late: d.late, holder: br.holder, redisNow: br.redisNow}
 		nameAt := len(d.names)
 		d.names = br.names.appendKey(d.names, &check.Key)
 		if check.Leases() {

@@ -137,6 +137,13 @@ func (ls *leases) before(check *store.Check, now int64) (l *lease, shared bool) 
 	return l, false
 }
 
+func (ls *leases) has(check *store.Check) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.byID[leaseIDOf(check)]
+	return l != nil && l.holders > 0
+}
+
 func (ls *leases) dropIfGone(l *lease, now int64) {
 	if id := leaseIDOf(&l.bare); l.holders == 0 && !l.renewing && l.lapses <= now && ls.byID[id] == l {
 		delete(ls.byID, id)

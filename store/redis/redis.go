@@ -42,6 +42,10 @@ type Options struct {
 	URL string
 	// Prefix begins every key. Stores share limits if they share a prefix.
 	Prefix string
+	// Shards spreads the prefix over so many of a Cluster's hash tags, up to
+	// MaxShards. All instances follow the last one that started with a number;
+	// zero sets none, and one turns shards off.
+	Shards int
 	// Timeout is how long a decision waits for Redis.
 	Timeout time.Duration
 	// MaxBytes bounds all per-client state in this process: half for the
@@ -58,6 +62,10 @@ type Options struct {
 	// minute for each open one. If it fails, its last answer is used.
 	Credentials func(context.Context) (Credentials, error)
 
+	tag string // a shard's hash tag; empty for its home
+
+	// In tests, spread replaces the digest that picks a shard.
+	spread func(*store.Key) uint64
 	// In tests, clock replaces this process's clock, and Redis's unless that is kept.
 	clock          func() time.Time
 	keepRedisClock bool
@@ -84,10 +92,11 @@ type Store struct {
 	journal    journal
 	catchingUp catchingUp
 
-	id      string // tells this store's own changes from others'
-	replica replica
-	leases  leases
-	secret  fleetSecret
+	id       string // tells this store's own changes from others'
+	replica  replica
+	sharding sharding
+	leases   leases
+	secret   fleetSecret
 	// boardTidied is when this store last dropped old posts.
 	boardTidied atomic.Int64
 
@@ -138,7 +147,16 @@ func New(opts Options) (*Store, error) {
 		s.stop()
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", target, target.scrub(err))
 	}
-	s.agreeOnSecret(life)
+	if opts.tag == "" {
+		err = s.readLayout(life)
+		s.agreeOnSecret(life)
+		known := err == nil
+		watching.Go(func() { s.keepLayout(life, known) })
+		if err != nil && !errors.Is(err, store.ErrUnavailable) {
+			s.stop()
+			return nil, err
+		}
+	}
 	watching.Go(func() { s.watch(life) })
 	watching.Go(func() { s.keepUp(life) })
 	return s, nil
@@ -147,6 +165,9 @@ func New(opts Options) (*Store, error) {
 func (opts *Options) target() (target, error) {
 	if err := ValidatePrefix(opts.Prefix); err != nil {
 		return target{}, err
+	}
+	if opts.Shards < 0 || opts.Shards > MaxShards {
+		return target{}, fmt.Errorf("the number of shards must be from 1 to %d", MaxShards)
 	}
 	if opts.Timeout < 0 {
 		return target{}, errors.New("the timeout for Redis must be positive")
@@ -183,6 +204,11 @@ func assemble(life context.Context, opts Options, target target) (*Store, error)
 	if !opts.keepRedisClock {
 		s.clock = opts.clock
 	}
+	if s.sharding.opts = opts; opts.tag == "" {
+		s.sharding.asks, s.sharding.open = make(chan chan error, batchChecks), map[int]shardSet{}
+	} else {
+		s.names = namesUnder(opts.Prefix, opts.tag)
+	}
 	s.began, s.replica.lastChange, s.replica.stale = s.now(), noChange, true
 	s.link = &link{
 		target: target, timeout: opts.Timeout, logger: opts.Logger, life: life, doubt: make(chan struct{}, 1),
@@ -203,8 +229,7 @@ func assemble(life context.Context, opts Options, target target) (*Store, error)
 	return s, nil
 }
 
-// Stats implements [store.Store]. Its count of bans may be 6 seconds old.
-func (s *Store) Stats() store.Stats {
+func (s *Store) statsHere() store.Stats {
 	stats := s.fallback.Stats()
 	stats.Kind, stats.Shared, stats.Degraded = "redis", true, s.link.down.Load()
 	stats.Bans = int(s.replica.earned.Load()) + len(s.manualBans(store.Selector{})) + len(s.journal.bansInForce(store.Selector{}, s.now()))

@@ -25,6 +25,15 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+func TestConformanceWithShards(t *testing.T) {
+	t.Parallel()
+	url := redistest.Start(t).URL()
+	var stores atomic.Int32
+	storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store {
+		return open(t, Options{URL: url, Prefix: fmt.Sprint("suite", stores.Add(1)), Shards: 3, clock: clock, spread: byRule}).settled()
+	})
+}
+
 // instance is a store under test, and its log.
 type instance struct {
 	*Store

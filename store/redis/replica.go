@@ -173,6 +173,9 @@ func (s *Store) follow(entries []rueidis.XRangeEntry, ahead int64) {
 		var ch change
 		err := json.Unmarshal([]byte(entry.FieldValues["change"]), &ch)
 		r.lastChange, r.stale = entry.ID, r.stale || ch.Kind != changeReset
+		if ch.Kind == changeLayout {
+			s.doubtLayout()
+		}
 		millis, _, _ := strings.Cut(entry.ID, "-")
 		made, _ := strconv.ParseInt(millis, 10, 64)
 		if ch.at = (made+1)*1000 - ahead; err != nil || ch.Kind != changeLift && ch.Kind != changeReset {

@@ -32,6 +32,8 @@ type fleetSecret struct {
 	extended int64      // when the key's life was last extended
 }
 
+func (n *names) secret() string { return n.base + "secret" }
+
 // Secret implements [store.Store].
 func (s *Store) Secret() [32]byte {
 	s.secret.made.Do(func() {
@@ -65,12 +67,12 @@ func (s *Store) keepUp(life context.Context) {
 
 // agreeOnSecret is one read while the fleet agrees.
 func (s *Store) agreeOnSecret(ctx context.Context) {
-	if s.link.down.Load() {
+	if s.link.down.Load() || s.sharding.opts.tag != "" {
 		return
 	}
 	s.secret.mu.Lock()
 	defer s.secret.mu.Unlock()
-	key, mine := s.names.base+"secret", s.Secret()
+	key, mine := s.names.secret(), s.Secret()
 	_ = s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error { // a failure raises a doubt
 		b := client.B()
 		readOldest := func() rueidis.Completed { return b.Zrange().Key(key).Min("0").Max("0").Withscores().Build() }

@@ -24,8 +24,10 @@ type names struct {
 	changes  string
 }
 
-func newNames(prefix string) names {
-	base := prefix + ":{" + prefix + "}:v1:"
+func newNames(prefix string) names { return namesUnder(prefix, prefix) }
+
+func namesUnder(prefix, tag string) names {
+	base := prefix + ":{" + tag + "}:v1:"
 	return names{base, base + "bans", base + "offences", base + "manual", base + "rulings", base + "changes"}
 }
 
@@ -60,10 +62,11 @@ func (n *names) parseMember(member string) (ban store.Ban, ok bool) {
 }
 
 const (
-	headSize   = 26
-	hitSize    = 12
-	periodSize = 16
-	banID      = 0
+	headSize       = 26
+	hitSize        = 12
+	periodSize     = 16
+	banID          = 0
+	leastCounterID = 8
 	// horizon bounds every expiry: the longest ban, then the longest memory of it.
 	horizon = 7400 * 24 * int64(time.Hour/time.Microsecond)
 )
@@ -109,6 +112,9 @@ func parseState(value []byte, now int64) state {
 		value = value[end:]
 		if expires <= now || expires >= now+horizon {
 			continue
+		}
+		if id > banID && id < leastCounterID {
+			continue // a mark, which only the script reads
 		}
 		if id == banID {
 			st.ban = parseBan(expires, first, second, tail)

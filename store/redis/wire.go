@@ -18,14 +18,14 @@ import (
 //	run     = first:u32 last:u32 answer:u32 id:f64 slides:u8 count:u32 cost:u32 window:f64 sharedWithin:f64
 //
 //	checks  = check...
-//	check   = size:u32 mode:u8 shadow:u8 watched:u8 last:u8 hasBan:u8 hasTerms:u8 cost:f64 reserved:f64 limits:u32 [terms] limit... [ban]
-//	terms   = delay:f64 at:f64 capped:u8 lease:u32 weight:f64 max:f64 life:f64 memberSize:u8 member
+//	check   = size:u32 mode:u8 shadow:u8 watched:u8 last:u8 late:u8 hasBan:u8 hasTerms:u8 cost:f64 reserved:f64 limits:u32 [terms] limit... [ban]
+//	terms   = delay:f64 at:f64 capped:u8 reservation:f64 lapse:f64 lease:u32 weight:f64 max:f64 life:f64 memberSize:u8 member
 //	limit   = id:f64 algorithm:u8 count:f64 burst:f64 window:f64 periods:u8 periodEnd:f64...
 //	ban     = forget:f64 networkSize:u8 network lengths:u32 length:f64...
 //
 //	reply   = now:f64 answer... detail...
 //	answer  = (room:f64 reset:f64)... detailAt:f64
-//	detail  = verdict:u8 newBan:u8 offence:u32 wait:f64 told:u8 stateSize:u16 state
+//	detail  = verdict:u8 newBan:u8 offence:i32 wait:f64 told:u8 stateSize:u16 state
 //
 // A run points out neighbouring checks that take the script's short path.
 // Positions count from 1, lease and detailAt are 0 for none, and room is
@@ -60,14 +60,15 @@ func flag(set bool) byte {
 // setting is what the script is told about a check besides the check itself.
 type setting struct {
 	watched, last bool
+	late          bool   // it was decided during an outage
 	lease         int    // which of the leases' keys is the check's
 	holder        string // names this instance in a lease
 	redisNow      func() int64
 }
 
 func appendCheck(dst []byte, check *store.Check, in setting) []byte {
-	start, hasTerms := len(dst), check.Delay > 0 || check.Mode == store.Adjust || check.Leases()
-	dst = append(dst, 0, 0, 0, 0, byte(check.Mode), flag(check.Shadow), flag(in.watched), flag(in.last), flag(len(check.Bans) > 0), flag(hasTerms))
+	start, hasTerms := len(dst), check.Delay > 0 || check.Mode == store.Adjust || check.Leases() || check.Reservation != 0
+	dst = append(dst, 0, 0, 0, 0, byte(check.Mode), flag(check.Shadow), flag(in.watched), flag(in.last), flag(in.late), flag(len(check.Bans) > 0), flag(hasTerms))
 	dst = le.AppendUint32(appendNumber(appendNumber(dst, check.Cost), check.Reserved), uint32(len(check.Limits)))
 	if hasTerms {
 		dst = appendTerms(dst, check, in)
@@ -89,6 +90,7 @@ func appendCheck(dst []byte, check *store.Check, in setting) []byte {
 
 func appendTerms(dst []byte, check *store.Check, in setting) []byte {
 	dst = append(appendNumber(appendNumber(dst, check.Delay.Microseconds()), check.At), flag(check.Capped))
+	dst = appendNumber(appendNumber(dst, int64(check.Reservation)), reservationLife.Microseconds())
 	dst = appendNumber(appendNumber(le.AppendUint32(dst, uint32(in.lease)), check.Lease.Weight), check.Lease.Max)
 	dst = append(appendNumber(dst, store.LeaseTime.Microseconds()), 0)
 	memberAt := len(dst)

@@ -1,8 +1,9 @@
 -- Decides the queries that remain, by the same rules as store/memory.
 
-local CHARGE, ADJUST, LOOK, RENEW, IMPOSE = 0, 2, 3, 4, 5
+local CHARGE, PEEK, ADJUST, LOOK, RENEW, IMPOSE = 0, 1, 2, 3, 4, 5
 local ADMITTED, CROWDED, LIMITED, BANNED = 0, 1, 2, 3
-local CHECK, TERMS, LIMIT = '<IBBBBBBddI', '<ddBIdddBc0', '<dBdddB'
+local AWAITS_RESERVATION, MOVED_AWAY = -1, -2 -- in place of an offence
+local CHECK, TERMS, LIMIT = '<IBBBBBBBddI', '<ddBddIdddBc0', '<dBdddB'
 local filled, detailsSize = 1, 0
 
 -- Runs check k, whose bytes begin at request[begin], and leaves the key's new
@@ -12,16 +13,16 @@ local filled, detailsSize = 1, 0
 -- next check begins.
 local staged, leases = {}, nil
 local function run(k, begin, trusting, refused, held)
-  local size, mode, shadow, watched, ends, bans, terms, cost, reserved, limits, at = read(CHECK, request, begin)
+  local size, mode, shadow, watched, ends, late, bans, terms, cost, reserved, limits, at = read(CHECK, request, begin)
   local key, mark = KEYS[k], filled
   local value, expiry = values[changedBy[key] or k] or '', now
   local verdict, wait, refusal, exhausted, alone = ADMITTED, 0, 0, false, false
 
-  local delay, lease = 0, nil
+  local delay, reservation, reservationLife, lease = 0, 0, 0, nil
   moment, capped = now, false
   if terms == 1 then
     local leaseKey, weight, most, life, member
-    delay, moment, capped, leaseKey, weight, most, life, member, at = read(TERMS, request, at)
+    delay, moment, capped, reservation, reservationLife, leaseKey, weight, most, life, member, at = read(TERMS, request, at)
     moment, capped = moment > 0 and math.min(moment, now + DAY) or now, capped == 1
     if leaseKey > 0 then
       leaseKey = KEYS[checks + leaseKey]
@@ -35,6 +36,16 @@ local function run(k, begin, trusting, refused, held)
       end
       lease = trusting and mode ~= ADJUST and mode ~= LOOK and {leaseKey, member, weight, life}
     end
+  end
+
+  local offence, new, closed, reservations, setAside, lapse = 0, 0, nil, '', 0, now
+  local markID = #value >= HEAD_SIZE and limits + bans > 0 and read('<d', value)
+  local preflight = (markID == RESERVATIONS or reservation > 0) and limits > 0 and read('<d', request, at) % 2 == 1
+  if markID == RESERVATIONS or markID == CLOSED then
+    value, closed, reservations, setAside, lapse = takeMark(value, reservation, preflight)
+    -- What comes late from an outage is left here, for a survey to find.
+    if closed and late == 0 then value, bans, verdict, offence = '', 0, CROWDED, MOVED_AWAY end
+    if shadow == 1 or delay > 0 or mode == ADJUST or mode == CHARGE and reservation > 0 then setAside = 0 end
   end
 
   local change = trusting and mode == CHARGE or nil
@@ -58,12 +69,17 @@ local function run(k, begin, trusting, refused, held)
     if room < cost + reserved and mode ~= ADJUST then
       if reserved > 0 then verdict = CROWDED end
       wait, refusal = math.max(wait, itsWait), math.max(refusal, itsWait - delay, full)
+    elseif room < cost + reserved + setAside and setAside > 0 then
+      offence = AWAITS_RESERVATION
     end
     numbers[filled + 1], numbers[filled + 2], filled = after, reset, filled + 2
   end
-  if refusal > 0 then verdict = LIMITED end
+  if refusal > 0 then
+    verdict, offence = LIMITED, 0
+  elseif offence == AWAITS_RESERVATION then
+    verdict = CROWDED
+  end
 
-  local offence, new = 0, 0
   if bans == 1 and mode ~= ADJUST and (refusal > 0 or not alone) then
     -- A ban starts only once nothing is charged.
     local banValue, banExpiry, banWait, itsOffence, isNew =
@@ -71,7 +87,7 @@ local function run(k, begin, trusting, refused, held)
     if banWait then verdict, value, expiry, refusal, offence, new = BANNED, banValue, banExpiry, banWait, itsOffence, isNew end
   end
   if verdict ~= ADMITTED then
-    wait, lease = refusal, nil
+    wait, lease = offence == AWAITS_RESERVATION and lapse - now or refusal, nil
     if change then
       filled = mark
       if shadow == 1 then return run(k, begin, false, refused) end
@@ -82,9 +98,20 @@ local function run(k, begin, trusting, refused, held)
     return run(k, begin, true, false, wait)
   end
 
+  local stored = value
+  if reservation > 0 and mode == PEEK and trusting and verdict == ADMITTED and shadow == 0 and limits > 0 then
+    changed, lapse = true, now + reservationLife
+    reservations = reservations .. pack(RESERVATION, reservation, lapse, preflight and -cost or cost)
+  end
+  if closed then
+    expiry = math.max(expiry, closed)
+    stored = pack(HEAD, CLOSED, expiry, 0, 0, 0) .. value
+  elseif reservations ~= '' then
+    stored, expiry = pack(HEAD, RESERVATIONS, lapse, 0, 0, #reservations) .. reservations .. value, math.max(expiry, lapse)
+  end
   -- Storing a refused key again gives it back an expiry that it may have lost.
   -- A refund can leave nothing, which is stored too.
-  staged[k] = mode ~= LOOK and (changed or verdict >= LIMITED) and (expiry > now or mode == ADJUST and limits > 0) and value
+  staged[k] = mode ~= LOOK and (changed or verdict >= LIMITED) and (expiry > now or mode == ADJUST and limits > 0) and stored
   expiries[k] = expiry
   if lease or leases then
     leases = leases or {}
@@ -94,9 +121,9 @@ local function run(k, begin, trusting, refused, held)
   numbers[filled] = 0
   local telling = refused or watched == 1 or exhausted and shadow == 0
   if telling or verdict ~= ADMITTED or wait > 0 then
-    if mode == LOOK then value = values[changedBy[key] or k] or '' end
+    if mode == LOOK and not closed then value = values[changedBy[key] or k] or '' end
     local state = telling and #value <= 32768 and value or ''
-    local detail = pack('<BBIdBH', verdict, new, offence, wait, telling and 1 or 0, #state) .. state
+    local detail = pack('<BBi4dBH', verdict, new, offence, wait, telling and 1 or 0, #state) .. state
     details = details or {}
     details[#details + 1], numbers[filled], detailsSize = detail, detailsSize + 1, detailsSize + #detail
   end

@@ -1,0 +1,106 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/weirlimit/weir/store"
+)
+
+// The script says that it could not judge a check with the verdict Crowded and
+// one of these for an offence. No caller of Decide sees them.
+const (
+	// awaitsReservation means that the cost fits unless reservations are used.
+	// The wait is until the newest of them lapses.
+	awaitsReservation = -1
+	// movedAway means that the key has gone to another layout.
+	movedAway = -2
+)
+
+func hindranceOf(q *store.Query) (worst int32) {
+	for i := range q.Checks {
+		worst = min(worst, q.Checks[i].Result.Offence)
+	}
+	return worst
+}
+
+// retry decides a hindered query again until it has a true answer, which
+// usually takes one round trip, or until it has waited for the timeout.
+func (s *Store) retry(ctx context.Context, q *store.Query) error {
+	first, deadline := slices.Clone(q.Checks), time.Now().Add(s.link.timeout)
+	defer func() {
+		for i := range q.Checks {
+			check := &q.Checks[i]
+			check.Lease, check.Result.NewBan = first[i].Lease, check.Result.NewBan || first[i].Result.NewBan
+		}
+	}()
+	for try := 0; worthRetrying(q) && (try < 3 || time.Now().Before(deadline)); try++ {
+		moved, before := hindranceOf(q) == movedAway, s.sharding.layout.Load()
+		for i := range q.Checks {
+			check := &q.Checks[i]
+			first[i].Result.NewBan = first[i].Result.NewBan || check.Result.NewBan
+			if check.Usage = check.Usage[:len(check.Limits)]; check.Mode == store.Adjust {
+				check.Lease = store.Lease{} // it has been released
+			}
+		}
+		if !moved {
+			time.Sleep(jitter(min(200*time.Microsecond<<min(try, 8), s.link.timeout/8)))
+		} else if err := s.awaitLayout(ctx); err != nil {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			break
+		}
+		if err := s.route(ctx, q, moved && try > 0 && s.sharding.layout.Load() == before); err != nil {
+			return err
+		}
+	}
+	return s.giveUp(q)
+}
+
+// worthRetrying reports whether the answer to q hangs on a hindrance that will soon be gone.
+func worthRetrying(q *store.Query) bool {
+	worth := false
+	for i := range q.Checks {
+		check := &q.Checks[i]
+		switch result := check.Result; {
+		case result.Offence == movedAway && !check.Shadow:
+			return true
+		case result.Offence == awaitsReservation:
+			worth = worth || result.Wait > reservationLife-reservationUse
+		}
+	}
+	return worth && !isRefused(q)
+}
+
+func isRefused(q *store.Query) bool {
+	for i := range q.Checks {
+		if refuses(&q.Checks[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+var errMoved = errors.New("a key is in another layout of shards")
+
+// giveUp turns the hindrances that remain into verdicts of the contract.
+func (s *Store) giveUp(q *store.Query) error {
+	refusedAnyway := isRefused(q)
+	for i := range q.Checks {
+		switch check := &q.Checks[i]; {
+		case check.Result.Offence == movedAway && !check.Shadow:
+			return s.decideInOutage(q, notSentError{errMoved})
+		case check.Result.Offence == awaitsReservation && !refusedAnyway:
+			check.Result = store.Result{Verdict: store.Limited, Wait: check.Result.Wait}
+		case check.Result.Offence == movedAway:
+			s.doubtLayout()
+			fallthrough
+		case check.Result.Offence < 0:
+			check.Result = store.Result{}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/weirlimit/weir/store"
+)
+
+const (
+	// firstSurvey is long enough for every instance to hear of a new layout.
+	firstSurvey = 5 * pollInterval
+	// Later surveys come ever more seldom, down to this.
+	rarestSurvey = time.Hour
+)
+
+// earlierLayout is shards that may have keys left. Surveys of them spare most
+// decisions a look there, and end the move once all have gone or expired.
+type earlierLayout struct {
+	shards shardSet
+	left   atomic.Pointer[keysLeft]
+
+	since, surveyDue time.Time // keepSurveying's own
+}
+
+// keysLeft errs only towards a look too many.
+type keysLeft struct {
+	// found has a bit for each name that the last survey found; nil before the first.
+	found *[1 << 17]uint64
+	// moved has the fingerprints of some keys that this instance has moved since.
+	moved [1 << 16]atomic.Uint64
+}
+
+var nameSeed = maphash.MakeSeed()
+
+func (k *keysLeft) bit(name []byte) (word *uint64, mask uint64) {
+	hash := maphash.Bytes(nameSeed, name)
+	return &k.found[hash>>6%uint64(len(k.found))], 1 << (hash % 64)
+}
+
+func (k *keysLeft) slot(id store.Fingerprint) *atomic.Uint64 {
+	return &k.moved[id.High%uint64(len(k.moved))]
+}
+
+func newEarlierLayout(shards shardSet, unused bool) *earlierLayout {
+	e := &earlierLayout{shards: shards, since: time.Now()}
+	if !unused {
+		e.surveyDue = e.since.Add(firstSurvey)
+	}
+	e.left.Store(new(keysLeft))
+	return e
+}
+
+func (e *earlierLayout) mayHold(key *store.Key) bool {
+	left, id := e.left.Load(), key.Fingerprint()
+	if moved := left.slot(id).Load() == id.Low; moved || left.found == nil {
+		return !moved
+	}
+	var room [128]byte
+	word, mask := left.bit(key.AppendString(append(append(room[:0], key.Rule()...), '@')))
+	return *word&mask != 0
+}
+
+func (e *earlierLayout) noteMoved(key *store.Key) {
+	e.left.Load().slot(key.Fingerprint()).Store(key.Fingerprint().Low)
+}
+
+// keepSurveying surveys the earlier layouts when they are due, until life ends.
+func (s *Store) keepSurveying(life context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		if l := s.sharding.layout.Load(); l != nil {
+			for _, e := range l.earlier {
+				if time.Now().After(e.surveyDue) {
+					s.survey(life, e)
+					e.surveyDue = time.Now().Add(min(max(time.Since(e.since), firstSurvey), rarestSurvey))
+				}
+			}
+		}
+		select {
+		case <-life.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// survey finds which keys an earlier layout has left, and drops it if there are none.
+func (s *Store) survey(ctx context.Context, e *earlierLayout) {
+	left, count := &keysLeft{found: new([1 << 17]uint64)}, 0
+	for _, shard := range e.shards {
+		behind := shard.behind()
+		err := shard.scanKeys(ctx, func(name string) {
+			word, mask := left.bit([]byte(name))
+			*word, count = *word|mask, count+1
+		})
+		if rejects(err) {
+			s.link.logger.Error("Redis rejects SCAN, so the move to the new number of shards cannot end", "redis", s.link.target, "error", err)
+		}
+		if err != nil || behind {
+			return
+		}
+	}
+	e.left.Store(left)
+	if count > 0 {
+		s.link.logger.Info("keys are still to move to their shards, each when it is next used", "keys", count, "earlier_shards", len(e.shards))
+		return
+	}
+	s.sharding.mu.Lock()
+	if l := s.sharding.layout.Load(); l != nil && slices.Contains(l.earlier, e) {
+		_ = s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error { // the next survey tries again
+			return client.Do(ctx, client.B().Zrem().Key(s.names.layouts()).Member(strconv.Itoa(len(e.shards))).Build()).Error()
+		})
+	}
+	s.sharding.mu.Unlock()
+	s.doubtLayout()
+}
+
+var (
+	errScanAstray = errors.New("the shard changed servers during a scan")
+	globEscaper   = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+)
+
+// scanKeys visits the name, as RULE@KEY, of each key with a counter or a ban.
+//
+// Cluster does not redirect SCAN, so a mark is left first, and a scan that does
+// not come across it was on the wrong server.
+func (s *Store) scanKeys(ctx context.Context, visit func(name string)) error {
+	mark, marked := s.names.base+"@survey", false
+	err := s.link.command(ctx, func(ctx context.Context, client rueidis.Client) error {
+		return client.Do(ctx, client.B().Set().Key(mark).Value("").Px(rarestSurvey).Build()).Error()
+	})
+	var page rueidis.ScanEntry
+	for more := true; more && err == nil; more = page.Cursor != 0 {
+		err = s.link.command(ctx, func(ctx context.Context, client rueidis.Client) (err error) {
+			scan := client.B().Scan().Cursor(page.Cursor).Match(globEscaper.Replace(s.names.base) + "*@*").Count(2 * chunkSize).Build()
+			page, err = client.Do(ctx, scan.SetSlot(mark)).AsScanEntry()
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		marked = marked || slices.Contains(page.Elements, mark)
+		var live []string
+		live, err = s.liveAmong(ctx, page.Elements)
+		for _, name := range live {
+			visit(name[len(s.names.base):])
+		}
+	}
+	if err == nil && !marked {
+		return errScanAstray
+	}
+	return err
+}
