@@ -27,9 +27,8 @@ type allowFunc func(ctx context.Context, key string) (allowed bool, err error)
 
 const withDashboard, bare = true, false
 
-// openWeir returns Allow under one rule. A nil store means memory.
-func openWeir(b *testing.B, shared store.Store, rate weir.Rate, dashboard bool) allowFunc {
-	rules := []weir.Rule{{Name: "api", Direct: true, Limit: []weir.Rate{rate}}}
+// openLimiter takes a nil store for memory.
+func openLimiter(b *testing.B, shared store.Store, rules []weir.Rule, dashboard bool) *weir.Limiter {
 	lim, err := weir.New(weir.Config{Store: shared, Rules: rules, OnFailure: weir.FailDeny, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		b.Fatal(err)
@@ -38,6 +37,12 @@ func openWeir(b *testing.B, shared store.Store, rate weir.Rate, dashboard bool) 
 	if dashboard {
 		b.Cleanup(admin.New(lim, admin.Options{}).Close)
 	}
+	return lim
+}
+
+// openWeir returns Allow under one rule.
+func openWeir(b *testing.B, shared store.Store, rate weir.Rate, dashboard bool) allowFunc {
+	lim := openLimiter(b, shared, []weir.Rule{{Name: "api", Direct: true, Limit: []weir.Rate{rate}}}, dashboard)
 	return func(ctx context.Context, key string) (bool, error) {
 		d, err := lim.Allow(ctx, "api", key)
 		if d.Degraded {

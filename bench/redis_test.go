@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -47,6 +48,43 @@ func BenchmarkRedis(b *testing.B) {
 				b.Errorf("%d were admitted under 10/h", told.admitted)
 			}
 		})
+	}
+}
+
+// BenchmarkShards has 64 callers decide on a Cluster of three primaries. A crossing
+// has a rule for the client and one for everyone, which mostly lie on two shards.
+func BenchmarkShards(b *testing.B) {
+	own := weir.Rule{Name: "own", Direct: true, Key: []string{"value:client"}, Limit: weir.Rates("1000000/h")}
+	all := weir.Rule{Name: "all", Direct: true, Key: []string{"global"}, Limit: []weir.Rate{plenty}}
+	for race, rules := range [][]weir.Rule{{own}, {own, all}} {
+		for _, shards := range []int{3, 1} {
+			b.Run(fmt.Sprintf("%s/shards=%d", []string{"one-client", "crossing"}[race], shards), func(b *testing.B) {
+				nodes := redistest.StartCluster(b)
+				shared, err := redis.New(redis.Options{URL: nodes[0].URL(), Shards: shards})
+				if err != nil {
+					b.Fatal(err)
+				}
+				lim, names := openLimiter(b, shared, rules, withDashboard), []string{"own", "all"}[:len(rules)]
+				allow := func(ctx context.Context, key string) (bool, error) {
+					d, err := lim.Decide(ctx, weir.Request{Rules: names, Values: map[string]string{"client": key}})
+					return d.Allowed, err
+				}
+				warm(b, allow, 64, 10_000)
+				spent := make([]float64, len(nodes))
+				readCPU := func() {
+					for i, node := range nodes {
+						spent[i] = info(node, "used_cpu_sys|used_cpu_user") - spent[i]
+					}
+				}
+				readCPU()
+				told := drive(b, allow, 64, 10_000)
+				readCPU()
+				told.wantAllAdmitted(b)
+				total := spent[0] + spent[1] + spent[2]
+				b.ReportMetric(total*1e6/float64(told.asked), "redis-µs")
+				b.ReportMetric(100*slices.Max(spent)/total, "%-busiest")
+			})
+		}
 	}
 }
 

@@ -54,6 +54,7 @@ type Admin struct {
 type Store struct {
 	Redis     string // a URL, perhaps with a password; empty for memory
 	Prefix    string
+	Shards    int // as in [redis.Options]
 	Timeout   time.Duration
 	StateFile string
 }

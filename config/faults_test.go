@@ -54,6 +54,8 @@ var faults = []struct {
 	{"check:\nadmin:\n  listen: localhost:8081\n", 3, "its own port"},
 	{"admin:\n  listen: :8082\n", 2, "needs a token"},
 	{"admin: {token: ${A}}\n", 1, "put quotes around"},
+	{"store:\n  shards: 3\n", 2, "set store.redis"},
+	{"store:\n  redis: redis://localhost\n  shards: 65\n", 3, "from 1 to 64"},
 	{"check:\n  callers: []\n", 2, "has no value"},
 	{"check:\n  callers:\n    - loopback\n    - lan\n", 4, "not an address"},
 	{rule + "concurrency: {queue: 0}\n", 4, "needs max"},

@@ -11,7 +11,12 @@ func (f *File) checkRedis() *Error {
 	if err := redis.ValidatePrefix(f.Store.Prefix); err != nil {
 		return f.Errorf("store.prefix", "%v", err)
 	}
-	if f.Store.Redis == "" {
+	switch {
+	case f.Store.Shards > redis.MaxShards:
+		return f.Errorf("store.shards", "must be from 1 to %d", redis.MaxShards)
+	case f.Store.Redis == "" && f.Store.Shards > 1:
+		return f.Errorf("store.shards", "only Redis has shards; set store.redis, or remove this")
+	case f.Store.Redis == "":
 		return nil
 	}
 	if bound := f.Limiter.MaxMemory; bound > 0 && bound < redis.MinMaxBytes {
@@ -26,7 +31,7 @@ func (f *File) checkRedis() *Error {
 
 func (f *File) openRedis() (store.Store, error) {
 	shared, err := redis.New(redis.Options{
-		URL: f.Store.Redis, Prefix: f.Store.Prefix, Timeout: f.Store.Timeout,
+		URL: f.Store.Redis, Prefix: f.Store.Prefix, Shards: f.Store.Shards, Timeout: f.Store.Timeout,
 		MaxBytes: f.Limiter.MaxMemory, Logger: f.Limiter.Logger,
 	})
 	if err != nil {

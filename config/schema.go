@@ -35,6 +35,7 @@ func (f *File) reader(expand expander) reader {
 		"store": optional(fields{
 			"redis":      one(&f.Store.Redis, secret),
 			"prefix":     one(&f.Store.Prefix, parseText),
+			"shards":     one(&f.Store.Shards, wholeFrom(1)),
 			"timeout":    one(&f.Store.Timeout, parseDuration),
 			"on_failure": one(&limiter.OnFailure, parseWord),
 			"max_memory": one(&limiter.MaxMemory, parseSize),

@@ -86,6 +86,7 @@ func NeedsRestart(started, now *config.File) []string {
 	a, b := started.Store, now.Store
 	n.addIf(a.Redis != b.Redis, "store.redis")
 	n.addIf(a.Prefix != b.Prefix, "store.prefix")
+	n.addIf(a.Shards != b.Shards, "store.shards")
 	n.addIf(a.Timeout != b.Timeout, "store.timeout")
 	n.addIf(a.StateFile != b.StateFile, "store.state_file")
 	n.addIf(started.Limiter.MaxMemory != now.Limiter.MaxMemory, "store.max_memory")

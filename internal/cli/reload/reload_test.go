@@ -132,7 +132,7 @@ func TestEverySettingIsAppliedOrNeedsARestart(t *testing.T) {
 		}
 		for field := range of(before).Type().Fields() {
 			after := parse(t, text)
-			if field.Name == "Rules" || !alter(of(after).FieldByName(field.Name)) {
+			if field.Name == "Rules" || field.Name == "ListFolder" /* follows state_file */ || !alter(of(after).FieldByName(field.Name)) {
 				continue
 			}
 			if named := append(Settings(before, after), NeedsRestart(before, after)...); len(named) != 1 {
