@@ -33,6 +33,9 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - path: ^internal/(policy|http1)/ # which do not import net/http
+        linters: [usestdlibvars]
 
 formatters:
   enable: [gofmt, goimports]

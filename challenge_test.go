@@ -175,12 +175,12 @@ func TestShadowChallengeIsReportedAndNotShown(t *testing.T) {
 	for _, accept := range []string{browser, browser, "Accept: */*"} {
 		wantHeader(t, s.expect(200, "/", accept), "Set-Cookie")
 	}
-	equal(t, "outcomes", fmt.Sprint(outcomes), "[admitted challenged limited]")
+	equal(t, "outcomes", fmt.Sprintf("%v", outcomes), "[admitted challenged limited]")
 }
 
 func TestChallengeOnARouteBehindRewritesAndOnRefuse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, weir.Config{OnRefuse: func(w http.ResponseWriter, _ *http.Request, _ weir.Decision) { w.WriteHeader(418) }})
+		s := newSite(t, weir.Config{OnRefuse: func(w http.ResponseWriter, _ *http.Request, _ weir.Decision) { w.WriteHeader(http.StatusTeapot) }})
 		guard := s.Route(weir.Rule{Name: "wiki", Limit: weir.Rates("1/h"), Challenge: weir.Challenge{Limit: weir.Rates("30/m")}})
 		s = s.serving(http.StripPrefix("/wiki", guard(app)))
 		s.expect(200, "/wiki")

@@ -19,7 +19,7 @@ type Rate struct {
 	Window time.Duration
 }
 
-// Month, as a window, is the calendar month.
+// Month is the window of a calendar month.
 const Month = store.Month
 
 // ParseRate reads a rate such as "10/10s", "100/m", "1000/hour", "1/500ms",

@@ -30,7 +30,7 @@ const (
 // The windows of a Calendar limit. Each only names its period, whose true
 // length varies. A week begins on Monday.
 const (
-	Hour  = time.Hour
+	Hour  = time.Hour //nolint:revive // it names a period
 	Day   = 24 * Hour
 	Week  = 7 * Day
 	Month = 2_629_746 * time.Second // the mean

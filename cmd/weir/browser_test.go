@@ -36,7 +36,7 @@ type tab struct {
 	ctx context.Context
 }
 
-func openTab(t *testing.T, browser context.Context) tab {
+func openTab(browser context.Context, t *testing.T) tab {
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
 	t.Cleanup(closeTab)
 	must(t, chromedp.Do(ctx))

@@ -111,7 +111,7 @@ func TestBotnetIsHeldToTheBudgetAndReadersGetThrough(t *testing.T) {
   - {name: wait, match: /repo/commit/**, key: global, limit: 1/h, challenge: {limit: 30/m}}
 `) // these two are sure to challenge, where a reader may win a place in a budget
 	browser, site := startChromium(t), strings.Replace(f.url, "127.0.0.1", "forge.test", 1)
-	scripted, plain, cookieless := openTab(t, browser), openTab(t, browser), openTab(t, browser)
+	scripted, plain, cookieless := openTab(browser, t), openTab(browser, t), openTab(browser, t)
 	set(plain, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
 	set(cookieless, emulation.SetDocumentCookieDisabled, emulation.SetDocumentCookieDisabledParams{Disabled: true})
 	first := visitor{testenv.ClientFrom(t, "127.0.0.2"), "the first reader", "Mozilla/5.0", asBrowser}

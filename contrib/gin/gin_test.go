@@ -131,8 +131,8 @@ func TestFailuresCountHoweverGinSendsThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lim, router := start(t, weir.Config{})
 			router.Use(
-				gin.CustomRecoveryWithWriter(io.Discard, func(c *gin.Context, _ any) { c.AbortWithStatus(401) }),
 				weirgin.Route(lim, weir.Rule{Name: "login", Limit: weir.Rates("2/h"), Count: weir.Count{Status: []int{401}}}),
+				gin.CustomRecoveryWithWriter(io.Discard, func(c *gin.Context, _ any) { c.AbortWithStatus(401) }),
 				weirgin.Limit(lim, "inner", "100/h"),
 			)
 			router.GET("/good", func(c *gin.Context) { c.Status(401); hello(c) })

@@ -50,7 +50,7 @@ func startService(t *testing.T, options ...grpc.ServerOption) string {
 	must(t, err)
 	server := grpc.NewServer(options...)
 	health.RegisterHealthServer(server, service{})
-	go server.Serve(socket)
+	go func() { _ = server.Serve(socket) }()
 	t.Cleanup(server.Stop)
 	return socket.Addr().String()
 }

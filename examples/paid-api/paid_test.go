@@ -201,7 +201,9 @@ func TestGuessesAreHeldAcrossInstances(t *testing.T) {
 	f := startFleet(t)
 	var guessers sync.WaitGroup
 	for i := range 40 {
-		guessers.Go(func() { f.post(t.Context(), i%2, "/login", fmt.Sprintf(`{"user":"Ann","password":"%d"}`, i)).Body.Close() })
+		guessers.Go(func() {
+			f.post(t.Context(), i%2, "/login", fmt.Sprintf(`{"user":"Ann","password":"%d"}`, i)).Body.Close()
+		})
 	}
 	if guessers.Wait(); f.guesses.Load() != 5 {
 		t.Errorf("%d guesses reached the application", f.guesses.Load())

@@ -52,7 +52,7 @@ var decimal = regexp.MustCompile(`^([+-]?)(\d*)\.?(\d*)(?:e([+-]?\d+))?$`)
 // plainNumber returns "42" for 042, +42, 42.0, 4.2e1, 4_2 and 0x2a, and a text
 // that is no number as it is.
 func plainNumber(text string) string {
-	if text == "" || !strings.Contains("0123456789+-.", text[:1]) {
+	if text == "" || !strings.ContainsAny(text[:1], "0123456789+-.") {
 		return text
 	}
 	bare := strings.ReplaceAll(text, "_", "")

@@ -42,7 +42,7 @@ var (
 // A number needs its unit.
 func Parse(text string) (time.Duration, error) {
 	if capitalM.MatchString(text) && !clockUnits.MatchString(text) {
-		return 0, errors.New("M could mean a minute or a month; write m for a minute, and for a month 30d, or /month in a limit")
+		return 0, errors.New("a capital M could mean a minute or a month; write m for a minute, and for a month 30d, or /month in a limit")
 	}
 	total := new(big.Rat)
 	for rest := strings.ToLower(strings.Join(strings.Fields(text), " ")); ; {

@@ -78,11 +78,12 @@ func (b *Body) Ready() bool {
 			break
 		}
 		line, _, whole := bytes.Cut(b.conn.unread(), []byte("\n"))
-		if b.next != trailerLine && len(line) > maxChunkLine {
+		switch {
+		case b.next != trailerLine && len(line) > maxChunkLine:
 			b.err = errChunk
-		} else if !whole {
+		case !whole:
 			return false
-		} else {
+		default:
 			b.conn.start += len(line) + 1
 			b.err = b.readLine(line)
 		}

@@ -61,7 +61,7 @@ func (c *Conn) Detach() net.Conn {
 	c.socket.early = append(append([]byte(nil), c.unread()...), c.socket.early...)
 	c.Discard()
 	c.KeepAlive()
-	_ = c.socket.Conn.SetDeadline(time.Time{}) // its new owner will learn that it is closed
+	_ = c.socket.SetDeadline(time.Time{}) // its new owner will learn that it is closed
 	return c.stream()
 }
 

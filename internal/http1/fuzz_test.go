@@ -84,8 +84,10 @@ func FuzzResponses(f *testing.F) {
 		var body Body
 		var ours []byte
 		err := NewConn(&script{from: strings.NewReader(text)}, nil).ReadResponse(&head, &body, "GET")
-		for piece := []byte(nil); err == nil; ours = append(ours, piece...) {
+		for err == nil {
+			var piece []byte
 			piece, err = body.Next()
+			ours = append(ours, piece...)
 		}
 		response, theirErr := http.ReadResponse(bufio.NewReader(strings.NewReader(text)), nil)
 		// net/http keeps the blank before a colon, and so misses the field.

@@ -54,7 +54,8 @@ func (c *Conn) endHead(out []byte, upgrade string) {
 	if upgrade != "" {
 		out = appendField(append(out, "Connection: Upgrade\r\n"...), "Upgrade", upgrade)
 	}
-	c.out = append(out, "\r\n"...)
+	out = append(out, "\r\n"...)
+	c.out = out
 }
 
 func appendField(out []byte, name, value string) []byte {

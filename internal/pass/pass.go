@@ -41,9 +41,10 @@ func (p Proof) Cookie() string {
 const (
 	// Delay is how long after its issue a pass by Wait becomes good.
 	Delay = 3 * time.Second
-	// A puzzle asks for a number that makes a SHA-256 start with PuzzleBits zeros.
-	// Several easy ones take a steadier time than one that is hard.
-	Puzzles, PuzzleBits = 8, 16
+	// Puzzles are several, since easy ones take a steadier time than one that is hard.
+	Puzzles = 8
+	// PuzzleBits is how many zeros the SHA-256 of a puzzle's answer starts with.
+	PuzzleBits = 16
 
 	// Marker ends the query of the request by which a browser returns from the
 	// challenge. If that brings no pass, another challenge would only loop.

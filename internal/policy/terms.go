@@ -22,8 +22,9 @@ type PatternCost struct {
 // termsOf returns what the rule grants this request.
 func (r *Reading) termsOf(ctx context.Context, rule *Rule, counted bool) Terms {
 	terms := rule.Terms
-	name, hasPlan := "", false
+	var hasPlan bool
 	if len(rule.Plans) > 0 {
+		var name string
 		name, hasPlan = r.value(customers.Plan)
 		if plan, listed := rule.Plans[r.values.Lower(name)]; listed {
 			terms = plan

@@ -45,11 +45,12 @@ func Refusals(label string, custom policy.Refusal) policy.Refusals {
 			kind.detail = "This address is not allowed."
 		}
 		contentType := "text/plain; charset=utf-8"
-		if refusal.Body == "" {
+		switch {
+		case refusal.Body == "":
 			contentType, refusal.Body = ProblemType, Problem(refusal.Status, kind.detail, label)
-		} else if json.Valid([]byte(refusal.Body)) {
+		case json.Valid([]byte(refusal.Body)):
 			contentType = "application/json"
-		} else if htmlTag.MatchString(refusal.Body) {
+		case htmlTag.MatchString(refusal.Body):
 			contentType = page.ContentType
 		}
 		refusal.ContentType = cmp.Or(refusal.ContentType, contentType)

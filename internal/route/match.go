@@ -49,7 +49,7 @@ func (t *Target) exceptedAs(method string, patterns []*Pattern) bool {
 				}
 				segments = segments[:last]
 			}
-			return f.fitsPath(segments, true, nil) && f.fitsHost(t) && f.fitsMethod(method) && !(f.floating && f.mayReachScript(r.segments))
+			return f.fitsPath(segments, true, nil) && f.fitsHost(t) && f.fitsMethod(method) && (!f.floating || !f.mayReachScript(r.segments))
 		}
 		fits := func(p *Pattern) bool { return slices.ContainsFunc(p.forms, formFits) }
 		if t.overlong || !slices.ContainsFunc(patterns, fits) {

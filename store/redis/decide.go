@@ -48,8 +48,8 @@ func (s *Store) decide(ctx context.Context, q *store.Query) error {
 		}
 		if !due {
 			for i, k := range keys {
-				if check := &q.Checks[i]; unheardOf(k) && check.Result.Verdict == store.Admitted {
-					check.Usage = check.Usage[:0]
+				if check := &q.Checks[i]; unheardOf(k) && check.Result.Verdict < store.Limited {
+					check.Result, check.Usage = store.Result{}, check.Usage[:0]
 				}
 			}
 			return nil

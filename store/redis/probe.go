@@ -15,12 +15,16 @@ import (
 // that is read-only, full or moving the slot still answers anything less.
 func (br *batcher) probe(ctx context.Context, client rueidis.Client) error {
 	limit := store.Limit{Algorithm: store.Fixed, Count: store.MaxCount, Burst: store.MaxCount, Window: store.MinWindow}
-	check := store.Check{Limits: []store.Limit{limit}, Cost: 1, Bans: []time.Duration{store.MinWindow}}
-	check.Key.Start("") // no rule has this name
+	check := store.Check{Key: probeKey(), Limits: []store.Limit{limit}, Cost: 1, Bans: []time.Duration{store.MinWindow}}
 	b := newBatch()
 	b.draft.add(br, &store.Query{Checks: []store.Check{check}}, []*known{nil})
 	_, err := br.run(ctx, client, b)
 	return err
+}
+
+func probeKey() (key store.Key) {
+	key.Start("") // no rule has this name
+	return key
 }
 
 // keyCommands is what the store sends outside its scripts, each without its key.

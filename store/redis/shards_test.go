@@ -61,7 +61,7 @@ func (in instance) remaining(check store.Check) int64 {
 // Users' keys are stored under these tags.
 func TestShardTagsAreStableAndEvenlySpaced(t *testing.T) {
 	t.Parallel()
-	equal(t, "tags", strings.Join(shardTags("weir", 3), " "), "TAGS")
+	equal(t, "tags", strings.Join(shardTags("weir", 3), " "), "1/3/109038 2/3/8326 3/3/4956")
 	equal(t, "Redis's example of a slot", slotOf("123456789"), 0x31c3)
 	for _, count := range []int{3, 16} {
 		var thirds [3]int

@@ -131,7 +131,9 @@ func TestPasswordRejectedLaterIsLoggedOnce(t *testing.T) {
 func asDocumentedUser(t *testing.T, url, rights string, servers ...*redistest.Server) string {
 	manual, err := os.ReadFile("../../docs/redis.md")
 	must(t, err)
-	equal(t, "the manual gives "+rights, strings.Contains(string(manual), rights), true)
+	for right := range strings.FieldsSeq(rights) {
+		equal(t, "the manual gives "+right, strings.Contains(string(manual), right), true)
+	}
 	command := regexp.MustCompile(`ACL SETUSER[^\n]*`).FindString(string(manual)) + " " + rights
 	for _, server := range servers {
 		server.Do(strings.Fields(strings.Replace(command, "PASSWORD", secret, 1))...)

@@ -156,7 +156,7 @@ func TestPHPUnderApacheSeesCredentials(t *testing.T) {
 		testenv.Missing(t, "Apache's PHP module is not installed; `make test` gets it on Debian")
 	}
 	l, addr := startListener(t, `rules: [{name: token, key: "header:Authorization", limit: 1/m}]`), testenv.FreeAddr(t)
-	dir, err := os.MkdirTemp("", "apache") // which its own user can read
+	dir, err := os.MkdirTemp("", "apache") //nolint:usetesting // Apache's own user must read it
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	must(t, os.Chmod(dir, 0o755))

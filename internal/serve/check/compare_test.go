@@ -3,6 +3,7 @@ package check_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -73,7 +74,7 @@ func survey(t *testing.T, n nginx) []string {
 	}
 	all.Wait()
 	if response, err := stranger.http.Get(n.url + "/dropped"); err == nil {
-		answers = append(answers, replyOf(t, "/dropped", response).body)
+		return slices.Concat(answers, []string{replyOf(t, "/dropped", response).body})
 	}
 	return answers
 }

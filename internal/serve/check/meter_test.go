@@ -14,7 +14,7 @@ const meterRules = `
 rules:
   - {name: calls, direct: true, limit: [5/s, 10/month], refund: 5xx}
   - {name: tokens, direct: true, limit: 1000/m, cost: 100, settle: X-Tokens-Used}
-  - {name: jobs, direct: true, concurrency: {max: 1, queue: 0}}
+  - {name: jobs, match: /jobs, concurrency: {max: 1, queue: 0}}
   - {name: paced, direct: true, limit: 1/s, delay: 5s}
   - {name: login, match: POST /login, key: "json:user", limit: 1/m}
 `

@@ -194,6 +194,8 @@ func TestNginxOddRequestsDodgeNothing(t *testing.T) {
 		sendRaw(t, c.base, login+"X-Note: \x01\r\n\r\n").want(400)
 		sendRaw(t, c.base, "GET http://other.example/host HTTP/1.1\r\nHost: site.example\r\n\r\n").want(200).wantBody("other.example")
 		sendRaw(t, c.base, "GET / HTTP/1.0\r\nWeir-Host: forged.example\r\n\r\n").want(200)
+		l.mu.Lock()
+		defer l.mu.Unlock()
 		if host := l.events[len(l.events)-1].Host; host != "" {
 			t.Errorf("a request without a host was seen as one to %q", host)
 		}

@@ -101,7 +101,7 @@ type nginx struct {
 // startNginx fails the test if nginx logs a warning of the kind that the shipped files could cause.
 func startNginx(t *testing.T, s nginxSite) nginx {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "nginx") // t.TempDir can be too long for a socket's path
+	dir, err := os.MkdirTemp("", "nginx") //nolint:usetesting // t.TempDir can be too long for a socket's path
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	must(t, os.Symlink(stage(t, "nginx", "127.0.0.1:8081", s.weir), filepath.Join(dir, "weir")))

@@ -163,7 +163,7 @@ func echoWebSocket(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	if kind, message, err := socket.Read(r.Context()); err == nil {
 		_ = socket.Write(r.Context(), kind, message)
 	}

@@ -164,7 +164,7 @@ func TestReloadChangesWhomTheBinaryTrusts(t *testing.T) {
 	weir := testenv.Start(t, testenv.Weir(t), "serve", "-c", writeFile(t, dir, "weir.yaml", rules)).WaitPort(addr)
 	const hops = "X-Forwarded-For: 192.0.2.1, 10.0.0.1"
 	first, second := clientOf(t, "http://"+addr, "127.0.0.1"), clientOf(t, "http://"+addr, "127.0.0.2")
-	ask := append(fromProxy[1:], hops)
+	ask := append([]string{hops}, fromProxy[1:]...)
 	first.get("/v1/forward-auth", ask...).want(200)
 
 	writeFile(t, dir, "weir.yaml", strings.Replace(rules, "127.0.0.1}", "127.0.0.2}", 1)+"client: {trusted_proxies: private}\n")

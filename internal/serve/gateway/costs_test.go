@@ -14,7 +14,7 @@ import (
 var tokens = weir.Config{Rules: []weir.Rule{{Name: "tokens", Limit: weir.Rates("1000/h"), Cost: 100, Settle: "X-Tokens", Refund: []int{502}}}}
 
 func (r *rig) tokensLeft() int {
-	return int(must(r.limiter.Peek(r.t.Context(), weir.Request{Rules: []string{"tokens"}, Key: "127.0.0.1"}))(r.t).Remaining)
+	return must(r.limiter.Peek(r.t.Context(), weir.Request{Rules: []string{"tokens"}, Key: "127.0.0.1"}))(r.t).Remaining
 }
 
 func TestRealCostsAreSettledAndNotPassedOn(t *testing.T) {

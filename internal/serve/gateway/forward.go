@@ -72,7 +72,7 @@ func (x *exchange) ask(how connecting) (head *http1.Response, stale bool, err er
 	if err != nil {
 		return nil, false, err
 	}
-	x.setTrip(trip)
+	_ = x.setTrip(trip) // an aborted trip fails below
 	if x.whole {
 		// An application may answer and close without taking it all, so go on to listen.
 		if trip.WriteBody(x.start) != nil || trip.EndBody(x.requestTrailer()) != nil {

@@ -72,7 +72,7 @@ func (c *Client) serveRequest(patience time.Duration, first bool) (again bool) {
 	switch fault, _ := errors.AsType[*http1.Fault](err); {
 	case err == nil:
 		c.run(s, nil)
-	case fault == http1.ErrHTTP2 && first && !c.TLS(): //nolint:errorlint // it has been unwrapped
+	case fault == http1.ErrHTTP2 && first && !c.TLS():
 		c.handOver(c.conn.Detach())
 		return false
 	case fault != nil:

@@ -54,7 +54,8 @@ func (p *Pieces) Next() ([]byte, error) {
 	if p.buffer == nil {
 		p.buffer = pieceBuffers.Get().(*[pieceSize]byte)
 	}
-	for n := 0; p.err == nil; {
+	for p.err == nil {
+		var n int
 		if n, p.err = p.From.Read(p.buffer[:]); n > 0 {
 			return p.buffer[:n], nil
 		}

@@ -6,8 +6,10 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
+	"github.com/weirlimit/weir/internal/testenv"
 	"github.com/weirlimit/weir/store"
 )
 
@@ -180,9 +182,9 @@ var managing = []scenario{
 		f.earn("10.0.0.2/32", "r")
 		f.offend(inShadow(withBans(ask("trial", sliding(1, time.Minute)), time.Hour)), 1, time.Hour)
 		f.banByHand("10.1.0.0/16", time.Hour)
-		stats := f.store.Stats()
-		if stats.Bans != 2 || stats.Kind == "" || stats.Degraded || stats.Bytes <= 0 || stats.Bytes > stats.MaxBytes {
-			f.Fatalf("stats = %+v, want a healthy store with two bans", stats)
+		testenv.Eventually(f.reporter.(*testing.T), "a count of two bans", func() bool { return f.store.Stats().Bans == 2 })
+		if stats := f.store.Stats(); stats.Kind == "" || stats.Degraded || stats.Bytes <= 0 || stats.Bytes > stats.MaxBytes {
+			f.Fatalf("stats = %+v, want a healthy store", stats)
 		}
 	}},
 }

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -105,6 +106,12 @@ func matchesModel(t *rapid.T, f *fixture, rule string) {
 		want := newQuery(checks).Checks
 		m.decide(want, f.Now().UnixMicro())
 		for i, got := range f.decide(checks...) {
+			outwaits := func(other store.Check) bool {
+				return !other.Shadow && other.Result.Verdict >= store.Limited && (got.Shadow || other.Result.Wait >= want[i].Result.Wait)
+			}
+			if len(got.Usage) < len(got.Limits) && slices.ContainsFunc(want, outwaits) {
+				return // the store did not look, as it need not, so it may lack a ban of the model's
+			}
 			f.answered(got, want[i].Result, want[i].Usage...)
 		}
 		f.Advance(drawPause(t, want[rapid.IntRange(0, len(want)-1).Draw(t, "pace")]))

@@ -91,6 +91,7 @@ elseif step == 'empty' then
   if join(records) == join((parse(given))) then
     write({}, true)
     index(records, false)
+    call('DEL', KEYS[2]) -- the same records may come back
   end
 elseif step == 'reopen' then
   write(records, false)
