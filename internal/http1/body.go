@@ -91,6 +91,14 @@ func (b *Body) Ready() bool {
 	return b.err != nil || b.conn.Buffered()
 }
 
+// Flowing is Ready after a look for more, if much has been coming. It ends the loan of the last piece.
+func (b *Body) Flowing() bool {
+	if !b.Ready() && b.left > 0 {
+		b.conn.topUp()
+	}
+	return b.Ready()
+}
+
 // Came reports whether the rest of a body of declared length is in the buffer.
 func (b *Body) Came() bool {
 	return b.next == theEnd && (b.left == 0 || b.left <= int64(len(b.conn.unread())))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -31,10 +30,10 @@ type Conn struct {
 
 	out       []byte
 	outRoom   *[outSize]byte
+	asking    bool // out is sent in place of the next read
+	writeErr  error
 	chunking  bool
 	unwritten int64 // of the body, or UnknownLength
-	vector    net.Buffers
-	parts     [3][]byte // of vector
 }
 
 // NewConn takes over conn, from which the bytes in early have been read already.
@@ -90,6 +89,10 @@ func (c *Conn) fill(large bool) error {
 // readOnce adds to the buffer what has come, and reports whether there was any
 // news. It moves nothing.
 func (c *Conn) readOnce() bool {
+	if c.asking { // the poller has been reset, so it will tell of the answer
+		c.asking, c.writeErr = false, c.Flush()
+		return c.writeErr != nil || c.socket.Raw == nil
+	}
 	borrowed := c.in == nil
 	if borrowed {
 		c.in = smallBuffer()
@@ -107,6 +110,13 @@ func (c *Conn) readOnce() bool {
 		c.bulky = c.end >= smallSize
 	}
 	return n > 0 || c.readErr != nil
+}
+
+// topUp takes in more of a bulky body without waiting. It ends the loan of the last piece.
+func (c *Conn) topUp() {
+	if c.bulky && c.readErr == nil && c.makeRoom(true) == nil {
+		c.Probe()
+	}
 }
 
 // Probe takes in what has come without waiting, and reports whether the peer is
@@ -146,15 +156,20 @@ func (c *Conn) Flush() (err error) {
 
 // sendWith is Flush with two more parts, which it does not copy.
 func (c *Conn) sendWith(piece, tail []byte) error {
-	var to io.Writer = c.socket.Conn // takes them in one call
-	if c.tls != nil {
-		to = c.tls
+	c.socket.More = true
+	err := c.Flush()
+	if c.socket.More = len(tail) > 0; err == nil {
+		_, err = c.stream().Write(piece)
 	}
-	c.vector = append(c.parts[:0], c.out, piece, tail)
-	_, err := c.vector.WriteTo(to)
-	c.sent()
+	if c.socket.More = false; err == nil && len(tail) > 0 {
+		_, err = c.stream().Write(tail)
+	}
 	return err
 }
+
+// ExpectClose says that Close or Linger follows the next write at once, so that
+// one packet can bring the peer both.
+func (c *Conn) ExpectClose() { c.socket.More = true }
 
 // CloseWrite tells the peer that nothing more will come.
 func (c *Conn) CloseWrite() error {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weirlimit/weir/internal/rawsock"
 )
 
 // sentinelResolver resolves as the default one does. It marks the dialer for Sentinels.
@@ -31,6 +33,8 @@ func (l *link) dial(ctx context.Context, addr string, dialer *net.Dialer, config
 	}
 	if direct {
 		opened = eager(opened)
+	} else {
+		opened = new(rawsock.Socket).Init(opened)
 	}
 	release := context.AfterFunc(l.life, func() { _ = opened.Close() })
 	return &conn{Conn: opened, toSentinel: dialer.Resolver == sentinelResolver, closing: func() {

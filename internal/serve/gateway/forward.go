@@ -14,6 +14,8 @@ type trip interface {
 	WriteBody(piece []byte) error
 	Flush() error
 	EndBody(trailer http1.Fields) error
+	// Send is WriteBody and EndBody for a whole body. It may wait for the answer.
+	Send(body []byte, trailer http1.Fields) error
 	// BreakOff says that the rest of the body will not come, and keeps listening.
 	BreakOff()
 
@@ -21,7 +23,7 @@ type trip interface {
 	ReadHead() (*http1.Response, error)
 	// ReadBody returns the next piece, which is good until the next call, or io.EOF.
 	ReadBody() ([]byte, error)
-	// BodyReady reports whether ReadBody is known to return without waiting.
+	// BodyReady reports whether ReadBody is known to return without waiting. It too ends a piece's loan.
 	BodyReady() bool
 	Trailer() http1.Fields
 
@@ -75,7 +77,7 @@ func (x *exchange) ask(how connecting) (head *http1.Response, stale bool, err er
 	_ = x.setTrip(trip) // an aborted trip fails below
 	if x.whole {
 		// An application may answer and close without taking it all, so go on to listen.
-		if trip.WriteBody(x.start) != nil || trip.EndBody(x.requestTrailer()) != nil {
+		if trip.Send(x.start, x.requestTrailer()) != nil {
 			x.unsent.Store(true)
 		}
 	} else {

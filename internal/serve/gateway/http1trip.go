@@ -23,6 +23,16 @@ func (c *appConn) begin(meter http1.Meter, request *http1.Request) {
 	c.WriteRequest(request)
 }
 
+func (c *appConn) Send(body []byte, trailer http1.Fields) error {
+	if err := c.WriteBody(body); err != nil {
+		return err
+	}
+	if !c.reused { // so not probed
+		return c.EndBody(trailer)
+	}
+	return c.EndAndAwait(trailer)
+}
+
 func (c *appConn) BreakOff() {
 	if c.Flush() == nil {
 		_ = c.CloseWrite() // if that fails the connection is closing anyway
@@ -37,7 +47,7 @@ func (c *appConn) ReadHead() (*http1.Response, error) {
 }
 
 func (c *appConn) ReadBody() ([]byte, error) { return c.body.Next() }
-func (c *appConn) BodyReady() bool           { return c.body.Ready() }
+func (c *appConn) BodyReady() bool           { return c.body.Flowing() }
 func (c *appConn) Trailer() http1.Fields     { return c.body.Trailer }
 func (c *appConn) Stale() bool               { return c.reused && !c.heard }
 func (c *appConn) Abort()                    { c.Reset() }

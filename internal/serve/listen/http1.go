@@ -22,9 +22,18 @@ func (c *Client) serveFirst(deadline time.Time) {
 	c.conn.SetReadDeadline(deadline)
 	if c.conn.Await() != nil {
 		c.close()
-	} else if c.serveRequest(time.Until(deadline), true) {
+	} else if growStack(0); c.serveRequest(time.Until(deadline), true) {
 		c.doze(c.rest())
 	}
+}
+
+// growStack gives a young goroutine the stack that a request takes, in one cheap
+// step. Left to itself it would be copied twice, each time from deep within.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [5 << 10]byte
+	return frame[i]
 }
 
 // serveRest serves requests until the connection ends, or dozes again.

@@ -141,6 +141,9 @@ func (s *http1Stream) Flush() error {
 func (s *http1Stream) End(trailer http1.Fields) error {
 	s.writing.toggle()
 	defer s.writing.toggle()
+	if s.closing {
+		s.conn.ExpectClose()
+	}
 	err := s.conn.EndBody(trailer)
 	s.ended = err == nil
 	return err

@@ -1,13 +1,13 @@
 //go:build unix && !linux
 
-package http1
+package rawsock
 
 import (
 	"errors"
 	"syscall"
 )
 
-const hasDirectCalls = true
+const supported = true
 
 func receive(fd uintptr, p []byte) (int, syscall.Errno) {
 	for {
@@ -19,7 +19,7 @@ func receive(fd uintptr, p []byte) (int, syscall.Errno) {
 }
 
 // send returns how much of p was sent.
-func send(fd uintptr, p []byte) int {
+func send(fd uintptr, p []byte, _ bool) int {
 	n, _ := syscall.Write(int(fd), p) // the ordinary call will meet the same fault
 	return max(n, 0)
 }

@@ -1,11 +1,11 @@
 //go:build !unix
 
-package http1
+package rawsock
 
 import "syscall"
 
-const hasDirectCalls = false
+const supported = false
 
 func receive(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.EINVAL }
 
-func send(uintptr, []byte) int { return 0 }
+func send(uintptr, []byte, bool) int { return 0 }
