@@ -59,7 +59,8 @@ func startListener(t testing.TB, rules string) *listener {
 	group, err := listen.Open(quiet, port)
 	must(t, err)
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = group.Serve(t.Context(), 0) })
+	ctx := t.Context()
+	serving.Go(func() { _ = group.Serve(ctx, 0) })
 	t.Cleanup(serving.Wait)
 	l.url = group.URL(port.Name)
 	l.addr = strings.TrimPrefix(l.url, "http://")

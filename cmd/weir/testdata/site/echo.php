@@ -1,0 +1,3 @@
+<?php
+header("X-Client: {$_SERVER['HTTP_X_REAL_IP']}");
+readfile('php://input');
