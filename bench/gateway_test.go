@@ -36,11 +36,11 @@ func BenchmarkGateway(b *testing.B) {
 		workload
 		contestants []string
 	}{
-		{"admitting,memory", workload{}, beside(nginx, "haproxy", "nginx-asking-weir")},
+		{"admitting,memory", workload{}, beside(nginx, "haproxy", "lua-asking-weir")},
 		{"browser", workload{Browser: true}, beside(nginx, "haproxy")},
-		{"refusing,memory", workload{Refusing: true}, beside(nginx, "haproxy", "nginx-asking-weir")},
-		{"admitting,redis", workload{Redis: true}, beside("lua-five-commands", "lua-one-script")},
-		{"refusing,redis", workload{Redis: true, Refusing: true}, beside("lua-one-script")},
+		{"refusing,memory", workload{Refusing: true}, beside(nginx, "haproxy")},
+		{"admitting,redis", workload{Redis: true}, beside("lua-five-commands", "lua-one-script", "lua-asking-weir")},
+		{"refusing,redis", workload{Redis: true, Refusing: true}, beside("lua-one-script", "lua-asking-weir")},
 		{"post", workload{Post: true}, beside(nginx)},
 		{"large", workload{Large: true}, beside(nginx)},
 		{"tls", workload{TLS: true}, beside(nginx)},
@@ -79,7 +79,7 @@ var gateways = map[string]func(*rig){
 	"nginx-limit_req":   func(r *rig) { r.nginx("limit_req.conf", r.Listen) },
 	"lua-five-commands": func(r *rig) { r.nginx("lua-five-commands.conf", r.Listen) },
 	"lua-one-script":    func(r *rig) { r.nginx("lua-one-script.conf", r.Listen) },
-	"nginx-asking-weir": (*rig).nginxAskingWeir,
+	"lua-asking-weir":   (*rig).luaAskingWeir,
 }
 
 // rig is one contestant's surroundings. The files in testdata read its fields.
@@ -146,15 +146,15 @@ func (r *rig) weir(addr string) {
 	})
 }
 
-func (r *rig) nginxAskingWeir() {
+func (r *rig) luaAskingWeir() {
 	r.Check = testenv.FreeAddr(r.b)
 	r.weir(r.Check)
-	for _, name := range []string{"weir-http.conf", "weir-server.conf", "weir-location.conf"} {
+	for _, name := range []string{"weir-http.conf", "weir-lua.conf"} {
 		shipped, err := os.ReadFile(filepath.Join(testenv.Root(r.b), "deploy", "nginx", name))
 		if err != nil {
 			r.b.Fatal(err)
 		}
 		r.write(name, strings.ReplaceAll(string(shipped), "127.0.0.1:8081", r.Check))
 	}
-	r.nginx("asking-weir.conf", r.Listen)
+	r.nginx("lua-asking-weir.conf", r.Listen)
 }

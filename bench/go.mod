@@ -12,6 +12,7 @@ require (
 	github.com/throttled/throttled/v2 v2.15.0
 	github.com/ulule/limiter/v3 v3.11.2
 	github.com/weirlimit/weir v0.0.0-00010101000000-000000000000
+	golang.org/x/net v0.64.0
 	golang.org/x/time v0.16.0
 )
 

@@ -207,8 +207,7 @@ func TestIdleAndSlowConnectionsDoNotStopService(t *testing.T) {
 	for _, conn := range conns {
 		_ = conn.Close()
 	}
-	// Idle connections to the application are kept for up to 90 s.
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(time.Second) {
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(time.Second) {
 		g, d := s.resources()
 		if back := g <= goroutines+10 && d <= descriptors+10; back || time.Now().After(deadline) {
 			if t.Logf("goroutines %.0f, then %.0f; descriptors %.0f, then %.0f", goroutines, g, descriptors, d); !back {
