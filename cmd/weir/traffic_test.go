@@ -34,7 +34,7 @@ func startGoSite(t *testing.T, root string) string {
 	})
 	site.HandleFunc("/socket", func(w http.ResponseWriter, r *http.Request) {
 		if socket, err := websocket.Accept(w, r, nil); err == nil {
-			defer socket.CloseNow()
+			defer socket.Close(websocket.StatusGoingAway, "")
 			kind, message, _ := socket.Read(r.Context())
 			_ = socket.Write(r.Context(), kind, message) // the client notices
 			_, _, _ = socket.Read(r.Context())           // until it leaves
@@ -103,7 +103,7 @@ func TestRealClientsReachRealApplications(t *testing.T) {
 			reader.shows("400000 bytes and hello")
 
 			for _, how := range [][]string{{"--http1.0"}, {"-H", "Expect: 100-continue"}, {"-H", "Transfer-Encoding: chunked"}, {"--http2-prior-knowledge"}} {
-				args := append(how, "-sSfi", "--noproxy", "*", "-m", "60", "-H", "X-Real-IP: 192.0.2.1", "--data-binary", "@"+noiseFile, url+"/echo.php")
+				args := append([]string{"-sSfi", "--noproxy", "*", "-m", "60", "-H", "X-Real-IP: 192.0.2.1", "--data-binary", "@"+noiseFile, url+"/echo.php"}, how...)
 				answer, err := exec.Command(testenv.Program(t, "curl"), args...).CombinedOutput()
 				head, whole := bytes.CutSuffix(answer, noise)
 				if head := strings.ToLower(string(head)); err != nil || !whole || !strings.Contains(head, "x-client: 127.0.0.1") || !strings.Contains(head, "ratelimit:") {
@@ -118,7 +118,7 @@ func TestRealClientsReachRealApplications(t *testing.T) {
 
 			socket, _, err := websocket.Dial(t.Context(), url+"/socket", nil) //nolint:bodyclose // the socket owns it
 			must(t, err)
-			defer socket.CloseNow()
+			defer socket.Close(websocket.StatusGoingAway, "")
 			must(t, socket.Write(t.Context(), websocket.MessageText, []byte("ping")))
 			if _, message, err := socket.Read(t.Context()); string(message) != "ping" {
 				t.Errorf("the WebSocket gave %q (%v)", message, err)
