@@ -17,6 +17,7 @@ import (
 // workload is what sets one race apart. The files in testdata read its fields.
 type workload struct {
 	Redis, Refusing bool
+	Challenging     bool // with Refusing: asks for HTML, under a rule with a challenge
 	Browser         bool // sends a browser's headers
 	Post            bool // sends 2 KB
 	Large           bool // is answered with 100 KB
@@ -41,6 +42,7 @@ func BenchmarkGateway(b *testing.B) {
 		{"refusing,memory", workload{Refusing: true}, beside(nginx, "haproxy")},
 		{"admitting,redis", workload{Redis: true}, beside("lua-five-commands", "lua-one-script", "lua-asking-weir")},
 		{"refusing,redis", workload{Redis: true, Refusing: true}, beside("lua-one-script", "lua-asking-weir")},
+		{"challenging", workload{Refusing: true, Challenging: true}, beside("plain-refusals")},
 		{"post", workload{Post: true}, beside(nginx)},
 		{"large", workload{Large: true}, beside(nginx)},
 		{"tls", workload{TLS: true}, beside(nginx)},
@@ -73,6 +75,10 @@ func BenchmarkGateway(b *testing.B) {
 
 var gateways = map[string]func(*rig){
 	"weir": func(r *rig) { r.weir(r.Listen) },
+	"plain-refusals": func(r *rig) {
+		r.Challenging = false
+		r.weir(r.Listen)
+	},
 	"haproxy": func(r *rig) {
 		r.start(r.Listen, testenv.Program(r.b, "haproxy"), "-db", "-f", r.render("haproxy.cfg"))
 	},

@@ -86,9 +86,6 @@ const (
 	Look
 )
 
-// Record is Adjust.
-const Record = Adjust
-
 // Check is what one rule asks about one key.
 type Check struct {
 	Key    Key

@@ -15,4 +15,4 @@ store: {state_file: bans.json}
 {{- end}}
 client: {trusted_proxies: loopback}
 rules:
-  - {name: all, limit: {{.Count}}/h}
+  - {name: all, limit: {{.Count}}/h{{if .Challenging}}, challenge: {limit: 30/m}{{end}}}

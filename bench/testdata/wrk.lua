@@ -20,6 +20,9 @@ function init()
         ["Upgrade-Insecure-Requests"] = "1",
     }
     {{- end}}
+    {{- if .Challenging}}
+    headers["Accept"] = "text/html"
+    {{- end}}
     {{- if .Post}}
     headers["Content-Type"], body = "application/octet-stream", ("x"):rep(2048)
     {{- end}}
