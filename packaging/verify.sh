@@ -34,7 +34,7 @@ start() {
 }
 
 # url LOG LISTENER prints where that listener ended up.
-url() { sed -n "s/.*listener=$2 url=//p" "$1"; }
+url() { sed -n "s/.*listener=$2 url=\([^ ]*\).*/\1/p" "$1"; }
 
 # expect WHAT SUMMARY PROBE-ARGUMENTS...
 expect() {
