@@ -30,8 +30,6 @@ type Conn struct {
 
 	out       []byte
 	outRoom   *[outSize]byte
-	asking    bool // out is sent in place of the next read
-	writeErr  error
 	chunking  bool
 	unwritten int64 // of the body, or UnknownLength
 }
@@ -89,10 +87,6 @@ func (c *Conn) fill(large bool) error {
 // readOnce adds to the buffer what has come, and reports whether there was any
 // news. It moves nothing.
 func (c *Conn) readOnce() bool {
-	if c.asking { // the poller has been reset, so it will tell of the answer
-		c.asking, c.writeErr = false, c.Flush()
-		return c.writeErr != nil || c.socket.Raw == nil
-	}
 	borrowed := c.in == nil
 	if borrowed {
 		c.in = smallBuffer()

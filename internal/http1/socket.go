@@ -71,6 +71,7 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 // await calls attempt whenever something may have come, until it returns true.
+// The first attempt must read: the poller forgets what came before this call.
 func (s *socket) await(attempt func() bool) error {
 	for !s.stopped.Load() {
 		var err error

@@ -99,33 +99,11 @@ func (c *Conn) WriteBody(piece []byte) error {
 
 // EndBody sends the rest of the message. Only chunks can have a trailer.
 func (c *Conn) EndBody(trailer Fields) error {
-	if err := c.endBody(trailer); err != nil {
-		return err
-	}
-	return c.Flush()
-}
-
-// EndAndAwait is EndBody and then Await, for a request on a connection that has
-// just been probed. It spares the read that is sure to find nothing yet. Its
-// error is that of the write; the next read repeats any other.
-func (c *Conn) EndAndAwait(trailer Fields) error {
-	if err := c.endBody(trailer); err != nil {
-		return err
-	}
-	c.asking = true
-	if err := c.socket.await(c.readFunc); c.asking {
-		c.asking = false
-		return err
-	}
-	return c.writeErr
-}
-
-func (c *Conn) endBody(trailer Fields) error {
 	if c.unwritten > 0 {
 		return errShortBody
 	}
 	if c.chunking {
 		c.out, c.chunking = append(appendFields(append(c.pending(), "0\r\n"...), trailer), lineBreak...), false
 	}
-	return nil
+	return c.Flush()
 }

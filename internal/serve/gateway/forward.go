@@ -14,8 +14,6 @@ type trip interface {
 	WriteBody(piece []byte) error
 	Flush() error
 	EndBody(trailer http1.Fields) error
-	// Send is WriteBody and EndBody for a whole body. It may wait for the answer.
-	Send(body []byte, trailer http1.Fields) error
 	// BreakOff says that the rest of the body will not come, and keeps listening.
 	BreakOff()
 
@@ -77,7 +75,7 @@ func (x *exchange) ask(how connecting) (head *http1.Response, stale bool, err er
 	_ = x.setTrip(trip) // an aborted trip fails below
 	if x.whole {
 		// An application may answer and close without taking it all, so go on to listen.
-		if trip.Send(x.start, x.requestTrailer()) != nil {
+		if trip.WriteBody(x.start) != nil || trip.EndBody(x.requestTrailer()) != nil {
 			x.unsent.Store(true)
 		}
 	} else {

@@ -23,16 +23,6 @@ func (c *appConn) begin(meter http1.Meter, request *http1.Request) {
 	c.WriteRequest(request)
 }
 
-func (c *appConn) Send(body []byte, trailer http1.Fields) error {
-	if err := c.WriteBody(body); err != nil {
-		return err
-	}
-	if !c.reused { // so not probed
-		return c.EndBody(trailer)
-	}
-	return c.EndAndAwait(trailer)
-}
-
 func (c *appConn) BreakOff() {
 	if c.Flush() == nil {
 		_ = c.CloseWrite() // if that fails the connection is closing anyway

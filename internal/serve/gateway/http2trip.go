@@ -211,10 +211,3 @@ func (t *http2Trip) Finish(bool) {
 	t.pieces.Release()
 	t.meter.Give(answerWindow)
 }
-
-func (t *http2Trip) Send(body []byte, trailer http1.Fields) error {
-	if err := t.WriteBody(body); err != nil {
-		return err
-	}
-	return t.EndBody(trailer)
-}
