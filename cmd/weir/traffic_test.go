@@ -103,7 +103,7 @@ func TestRealClientsReachRealApplications(t *testing.T) {
 			reader.shows("400000 bytes and hello")
 
 			for _, how := range [][]string{{"--http1.0"}, {"-H", "Expect: 100-continue"}, {"-H", "Transfer-Encoding: chunked"}, {"--http2-prior-knowledge"}} {
-				args := append([]string{"-sSfi", "--noproxy", "*", "-m", "60", "-H", "X-Real-IP: 192.0.2.1", "--data-binary", "@"+noiseFile, url+"/echo.php"}, how...)
+				args := append([]string{"-sSfi", "--noproxy", "*", "-m", "60", "-H", "X-Real-IP: 192.0.2.1", "--data-binary", "@" + noiseFile, url + "/echo.php"}, how...)
 				answer, err := exec.Command(testenv.Program(t, "curl"), args...).CombinedOutput()
 				head, whole := bytes.CutSuffix(answer, noise)
 				if head := strings.ToLower(string(head)); err != nil || !whole || !strings.Contains(head, "x-client: 127.0.0.1") || !strings.Contains(head, "ratelimit:") {
