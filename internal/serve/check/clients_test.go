@@ -96,7 +96,9 @@ func testClient(t *testing.T, l *listener, base string) {
 	}
 	c.get("/login?fail&weir=down").want(401)
 
+	l.mu.Lock()
 	l.events = nil
+	l.mu.Unlock()
 	t.Run("stranger", func(t *testing.T) { testStranger(t, l, base, 500) })
 }
 
