@@ -29,7 +29,7 @@ type Counter struct {
 func counterOf(rule string, shadow bool, limit store.Limit, usage store.Usage) Counter {
 	return Counter{
 		Rule: rule, Rate: Rate{int(limit.Count), limit.Window}, Shadow: shadow,
-		Used: int(limit.Burst - usage.Remaining + usage.Debt), Remaining: int(usage.Remaining), Reset: usage.Reset,
+		Used: int(usage.Used(limit)), Remaining: int(usage.Remaining), Reset: usage.Reset,
 	}
 }
 

@@ -87,7 +87,7 @@ func look(ctx context.Context, desk *support.Desk, subject support.Subject) (adm
 			limit := key.Limits.Store[j]
 			status.Counters = append(status.Counters, adminapi.Counter{
 				Rule: key.Rule.Name, Limit: weir.Rate{Count: int(limit.Count), Window: limit.Window}.String(), Shadow: key.Rule.Shadow,
-				Used: limit.Burst - usage.Remaining + usage.Debt, Remaining: usage.Remaining, ResetSeconds: duration.Seconds(usage.Reset),
+				Used: usage.Used(limit), Remaining: usage.Remaining, ResetSeconds: duration.Seconds(usage.Reset),
 				Key: key.Key.String(), About: about(standing, key),
 			})
 		}

@@ -194,9 +194,12 @@ type Result struct {
 type Usage struct {
 	Remaining int64
 	// Debt is what is used beyond Burst, by adjustments, delayed requests or a
-	// lowered count. In all, Burst - Remaining + Debt is used.
+	// lowered count.
 	Debt int64
 	// Reset is the time until Remaining next rises. If nothing is used it is zero,
 	// or for a Calendar the time to the end of the period.
 	Reset time.Duration
 }
+
+// Used returns how much of its limit is used, Debt included.
+func (u Usage) Used(limit Limit) int64 { return limit.Burst - u.Remaining + u.Debt }

@@ -168,10 +168,7 @@ func (s *Store) readAnswers(q *store.Query, keys []*known, b *batch, at int, lif
 		states, at = append(states, st), at+answerSize(&q.Checks[i])
 	}
 	q.Now, q.Degraded = number(b.reply), false
-	watch := slices.ContainsFunc(keys, (*known).wasRefused)
-	for i := range q.Checks {
-		watch = watch || refuses(&q.Checks[i])
-	}
+	watch := slices.ContainsFunc(keys, (*known).wasRefused) || isRefused(q)
 	charged := admitted(q)
 	for i, st := range states {
 		check := &q.Checks[i]
@@ -196,6 +193,15 @@ func (s *Store) readAnswers(q *store.Query, keys []*known, b *batch, at int, lif
 }
 
 func refuses(check *store.Check) bool { return !check.Shadow && check.Result.Verdict >= store.Limited }
+
+func isRefused(q *store.Query) bool {
+	for i := range q.Checks {
+		if refuses(&q.Checks[i]) {
+			return true
+		}
+	}
+	return false
+}
 
 // learn returns what to keep of a key whose check was sent at heard and
 // answered at redisNow. watch says that its query involved a refused key.

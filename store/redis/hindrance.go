@@ -75,15 +75,6 @@ func worthRetrying(q *store.Query) bool {
 	return worth && !isRefused(q)
 }
 
-func isRefused(q *store.Query) bool {
-	for i := range q.Checks {
-		if refuses(&q.Checks[i]) {
-			return true
-		}
-	}
-	return false
-}
-
 var errMoved = errors.New("a key is in another layout of shards")
 
 // giveUp turns the hindrances that remain into verdicts of the contract.

@@ -37,12 +37,12 @@ func (l *layout) prepare(ctx context.Context, q *store.Query, check *store.Check
 		if err != nil {
 			return from
 		}
-		if shard.takeKey(key, value, false) == nil && from.emptyKey(key, value) == nil {
+		if shard.takeKey(key, value) == nil && from.emptyKey(key, value) == nil {
 			e.noteMoved(key)
 		}
 	}
 	if reclaim {
-		_ = shard.takeKey(key, "", true) // the decision meets the failure too
+		_ = shard.reopenKey(key) // the decision meets the failure too
 	}
 	return shard
 }
@@ -84,14 +84,20 @@ func (s *Store) closeKey(key *store.Key) (value string, err error) {
 	return s.moveStep(key, "close", "", "")
 }
 
-// takeKey adds the records that a key had elsewhere, unless it has done so. With
-// reopen it takes the key to be at home here, even if it has been closed.
-func (s *Store) takeKey(key *store.Key, value string, reopen bool) error {
-	if value == "" && !reopen {
+// takeKey adds the records that a key had elsewhere, unless it has done so.
+func (s *Store) takeKey(key *store.Key, value string) error {
+	if value == "" {
 		return nil
 	}
 	digest := sha256.Sum256([]byte(value))
-	_, err := s.moveStep(key, map[bool]string{false: "take", true: "reopen"}[reopen], value, string(digest[:16]))
+	_, err := s.moveStep(key, "take", value, string(digest[:16]))
+	s.replica.recount.Store(true)
+	return err
+}
+
+// reopenKey takes a key to be at home here, even if it has been closed.
+func (s *Store) reopenKey(key *store.Key) error {
+	_, err := s.moveStep(key, "reopen", "", "")
 	s.replica.recount.Store(true)
 	return err
 }

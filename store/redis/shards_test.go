@@ -285,7 +285,7 @@ func TestMoveCanStopAtAnyStep(t *testing.T) {
 		want := int64(9)
 		switch steps {
 		case 1:
-			must(t, in.shardOf(check).takeKey(&check.Key, value, false))
+			must(t, in.shardOf(check).takeKey(&check.Key, value))
 		case 2: // as when an outage is caught up on
 			must(t, in.shardOf(check).decideHere(t.Context(), query(check)))
 			want--

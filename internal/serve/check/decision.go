@@ -64,7 +64,7 @@ func countersOf(v *engine.Verdict) []counter {
 			limit := r.Limits.Store[j]
 			counters = append(counters, counter{
 				Rule: r.Rule.Name, Limit: limit.Count, Window: limit.Window.Seconds(), Shadow: r.Rule.Shadow,
-				Used: limit.Burst - usage.Remaining + usage.Debt, Remaining: usage.Remaining, Reset: duration.Seconds(usage.Reset),
+				Used: usage.Used(limit), Remaining: usage.Remaining, Reset: duration.Seconds(usage.Reset),
 			})
 		}
 	}

@@ -66,10 +66,7 @@ func (x *exchange) fromPage() bool {
 }
 
 func (x *exchange) send() {
-	x.fields = x.fields[:0]
-	for _, field := range x.reply.Fields {
-		x.fields = append(x.fields, http1.Field(field))
-	}
+	x.fields = listen.AppendOwn(x.fields[:0], &x.reply)
 	x.body = append(x.body[:0], x.reply.Body...)
 	listen.Answer(x.stream, x.reply.Status, x.fields, x.body)
 }

@@ -168,16 +168,9 @@ func (x *exchange) fail(err error) {
 
 // answerItself sends what has been built in x.limits.
 func (x *exchange) answerItself() {
-	x.answer.Fields = x.appendLimits(x.answer.Fields[:0])
+	x.answer.Fields = listen.AppendOwn(x.answer.Fields[:0], &x.limits)
 	x.text = append(x.text[:0], x.limits.Body...)
 	x.status, x.sent = x.limits.Status, int64(len(x.text))
 	x.release()
 	listen.Answer(x.client, x.status, x.answer.Fields, x.text)
-}
-
-func (x *exchange) appendLimits(fields http1.Fields) http1.Fields {
-	for _, field := range x.limits.Fields {
-		fields = append(fields, http1.Field(field))
-	}
-	return fields
 }

@@ -164,7 +164,7 @@ func (x *exchange) prepareAnswer(head *http1.Response) {
 	if x.limits.YieldTo(answer.Fields.Last(respond.RemainingField)) {
 		answer.Fields = slices.DeleteFunc(answer.Fields, func(field http1.Field) bool { return respond.IsLegacy(field.Name) })
 	}
-	answer.Fields = x.appendLimits(answer.Fields)
+	answer.Fields = listen.AppendOwn(answer.Fields, &x.limits)
 }
 
 func answerTrailer(head *http1.Response, trailer http1.Fields) http1.Fields {

@@ -108,6 +108,14 @@ func Answer(s Stream, status int, fields http1.Fields, body []byte) {
 	}
 }
 
+// AppendOwn appends the fields of weir's part of an answer.
+func AppendOwn(fields http1.Fields, own *respond.Response) http1.Fields {
+	for _, field := range own.Fields {
+		fields = append(fields, http1.Field(field))
+	}
+	return fields
+}
+
 // Detail words a fault as a sentence for the client.
 func Detail(fault *http1.Fault) string {
 	return strings.ToUpper(fault.Cause[:1]) + fault.Cause[1:] + "."
